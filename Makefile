@@ -1,0 +1,26 @@
+PYTHON ?= python3
+UV := .tools/bin/uv
+BIN := .venv/bin
+
+.PHONY: demo test lint bench install
+
+demo: install
+	$(BIN)/tensorgate demo $(ARGS)
+
+test: install
+	$(BIN)/pytest $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: install
+	$(BIN)/python -m benchmarks $(ARGS)
+
+install: $(UV)
+	$(UV) sync --locked --all-extras --python .tools/bin/python
+
+$(UV):
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install uv

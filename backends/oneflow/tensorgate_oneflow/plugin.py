@@ -1,0 +1,41 @@
+"""The gateway half."""
+
+import platform
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from tensorgate.plugin import Backend, Requirements, hookimpl
+
+
+class OneFlowBackend(Backend):
+    name = "oneflow"
+    runner = "tensorgate_oneflow.runner:OneFlowRunner"
+    takes_weights = True
+    # 0.9.0 is PyPI's last real release, and its only build links these CUDA libraries even on a CPU.
+    requirements = Requirements(
+        (
+            "oneflow==0.9.0",
+            "nvidia-cudnn-cu11==8.5.0.96",
+            "nvidia-cublas-cu11==11.10.3.66",
+            "numpy==1.26.4",
+            "protobuf==3.20.3",
+            "safetensors",
+        ),
+        python="==3.10.*",
+    )
+
+    def recognize(self, path: Path) -> int:
+        is_script = path.suffix == ".py" and path.is_file()
+        return 10 if is_script and re.search(rb"(?m)^\s*(import|from) oneflow\b", path.read_bytes()) else 0
+
+    def obstacle(self) -> str | None:
+        here = f"{platform.system()} {platform.machine()}"
+        return (
+            None if here == "Linux x86_64" else f"OneFlow is built only for Linux x86_64, and this is {here}"
+        )
+
+
+@hookimpl
+def register_backends(register: Callable[[Backend], None]) -> None:
+    register(OneFlowBackend())

@@ -1,0 +1,138 @@
+"""A model's graph, whichever format it came from, and the contract that follows from it."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tensorgate.runner import TensorSpec, name_axes
+
+_CONVOLUTIONS = {"conv2d", "depthwise_conv2d", "conv2d_transpose", "conv3d"}
+_KEEP_AXES = {
+    *("scale", "cast", "assign", "clip", "dropout", "batch_norm", "batch_norm_", "pad3d", "pad2d", "pool2d"),
+    *("add", "subtract", "multiply", "divide", "bilinear_interp", "bilinear_interp_v2", "nearest_interp"),
+    *("elementwise_add", "elementwise_sub", "elementwise_mul", "elementwise_div", "nearest_interp_v2"),
+}
+_EMBEDDINGS = {"embedding", "lookup_table", "lookup_table_v2"}
+_KEEP_VALUES = {
+    *("reshape", "reshape2", "squeeze", "squeeze2", "unsqueeze", "unsqueeze2", "transpose", "transpose2"),
+    *("flatten", "flatten2", "flatten_contiguous_range", "cast", "assign", "tile", "expand", "expand_v2"),
+}
+
+
+@dataclass(frozen=True)
+class Variable:
+    dtype: str
+    shape: tuple[int, ...]
+    lod_level: int = 0
+
+
+@dataclass(frozen=True)
+class Operator:
+    kind: str
+    inputs: list[str]
+    """The data comes first, and an embedding's table second."""
+    outputs: list[str]
+    attributes: Mapping[str, Any]
+
+
+@dataclass
+class Graph:
+    feeds: dict[str, str] = field(default_factory=dict)
+    """Variables by the names that the predictor gives them, as are `fetches` and `parameters`."""
+    fetches: dict[str, str] = field(default_factory=dict)
+    parameters: dict[str, Variable] = field(default_factory=dict)
+    variables: dict[str, Variable] = field(default_factory=dict)
+    operators: list[Operator] = field(default_factory=list)
+    has_branches: bool = False
+
+    def input_specs(self) -> tuple[TensorSpec, ...]:
+        users = defaultdict(list)
+        for operator in self.operators:
+            for name in operator.inputs:
+                users[name].append(operator)
+        specs = []
+        for name, source in self.feeds.items():
+            spec = _spec(name, self.variables[source])
+            reached = _reach(source, users)
+            needed_by = tuple(fetch for fetch, variable in self.fetches.items() if variable in reached)
+            specs.append(
+                replace(
+                    spec,
+                    layout=_layout(source, len(spec.shape), users),
+                    range=self._id_range(source, users),
+                    needed_by=None if self.has_branches else needed_by,
+                )
+            )
+        return tuple(specs)
+
+    def output_specs(self) -> tuple[TensorSpec, ...]:
+        return tuple(_spec(name, self.variables[source]) for name, source in self.fetches.items())
+
+    def _id_range(self, source: str, users: Mapping[str, list[Operator]]) -> tuple[int, int] | None:
+        """The ids that every embedding behind this input has a row for. Paddle reads garbage for -1."""
+        bounds = list(self._table_bounds(source, 0, users, set()))
+        return (max(low for low, _ in bounds), min(high for _, high in bounds)) if bounds else None
+
+    def _table_bounds(
+        self, name: str, offset: int, users: Mapping[str, list[Operator]], seen: set[str]
+    ) -> Iterator[tuple[int, int]]:
+        seen.add(name)
+        for operator in users.get(name, ()):
+            attributes = operator.attributes
+            if operator.inputs[0] != name or not operator.outputs or operator.outputs[0] in seen:
+                continue
+            if operator.kind in _EMBEDDINGS and (rows := self.variables[operator.inputs[1]].shape[0]) > 0:
+                yield -offset, rows - 1 - offset
+            elif operator.kind in _KEEP_VALUES:
+                yield from self._table_bounds(operator.outputs[0], offset, users, seen)
+            elif operator.kind == "scale" and attributes.get("scale") == 1 and attributes["bias"] % 1 == 0:
+                yield from self._table_bounds(
+                    operator.outputs[0], offset + int(attributes["bias"]), users, seen
+                )
+
+
+def _spec(name: str, variable: Variable) -> TensorSpec:
+    # A LoD tensor's first axis runs over the items of all its sequences; the contract shows the nesting.
+    levels = variable.lod_level
+    shape = [None] * (levels + 1) + list(variable.shape[1:]) if levels else list(variable.shape)
+    return TensorSpec(name, variable.dtype, name_axes(name, shape), ragged=levels)
+
+
+def _reach(source: str, users: Mapping[str, list[Operator]]) -> set[str]:
+    reached, frontier = {source}, [source]
+    while frontier:
+        fresh = {name for operator in users.get(frontier.pop(), ()) for name in operator.outputs} - reached
+        reached |= fresh
+        frontier += fresh
+    return reached
+
+
+def _layout(source: str, rank: int, users: Mapping[str, list[Operator]]) -> str | None:
+    """The layout in which the first convolution reads the input."""
+    frontier, seen = [(source, list(range(rank)))], {source}
+    for name, axes in frontier:
+        for operator in users.get(name, ()):
+            if operator.kind in _CONVOLUTIONS and operator.inputs[0] == name and rank in (4, 5):
+                space = "DHW"[5 - rank :]
+                last = str(operator.attributes.get("data_format")).endswith("C")
+                letters = f"N{space}C" if last else f"NC{space}"
+                return "".join(letters[axes.index(axis)] for axis in range(rank))
+            if not operator.outputs or operator.outputs[0] in seen:
+                continue
+            seen.add(operator.outputs[0])
+            order = operator.attributes.get("perm") or operator.attributes.get("axis", ())
+            if operator.kind in ("transpose", "transpose2") and len(order) == rank:
+                frontier.append((operator.outputs[0], [axes[axis] for axis in order]))
+            elif operator.kind in _KEEP_AXES:
+                frontier.append((operator.outputs[0], axes))
+    return None
+
+
+def byte_size(variable: Variable) -> int:
+    widths = {"bool": 8, "bfloat16": 16}
+    bits = widths.get(variable.dtype) or int("".join(filter(str.isdigit, variable.dtype)) or 0)
+    return math.prod(variable.shape) * bits // 8

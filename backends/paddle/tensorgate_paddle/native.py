@@ -1,0 +1,41 @@
+"""Paddle's native library, which holds the predictor that `paddle.inference` re-exports.
+
+Loading it alone takes 0.15 s and 200 MB. `import paddle` adds the training stack: 2 s and 100 MB more.
+"""
+
+from __future__ import annotations
+
+import importlib.machinery
+import importlib.util
+import os
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+
+@cache
+def library() -> Any:
+    # Intel's OpenMP otherwise spins for 200 ms after each run, on cores that the gateway needs.
+    os.environ.setdefault("KMP_BLOCKTIME", "1")
+    package = importlib.util.find_spec("paddle")
+    if package is None or package.origin is None:
+        raise ModuleNotFoundError("No module named 'paddle'", name="paddle")
+    root = Path(package.origin).parent
+    spec = importlib.machinery.PathFinder.find_spec("libpaddle", [str(root / "base")])
+    if spec is None or spec.loader is None:
+        raise ImportError(f"{root} has no base/libpaddle; install paddlepaddle 3")
+    core: Any = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(core)
+    core._set_paddle_lib_path(str(root / "libs"))
+    if flags := [name for name in os.environ if name.startswith("FLAGS_") and name in core.globals()]:
+        core.init_gflags(["--tryfromenv=" + ",".join(name.removeprefix("FLAGS_") for name in flags)])
+    core.init_glog("tensorgate")
+    core.init_memory_method()
+    core.init_devices()
+    core.init_tensor_operants()
+    core.init_default_kernel_signatures()
+    return core
+
+
+def version() -> str:
+    return str(library().get_version().split()[1])

@@ -1,0 +1,88 @@
+"""The `tensorgate` command. Each subcommand imports what it needs when it runs, so `--help` is instant."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+Command = Callable[..., None]
+
+_weights = click.option(
+    "--weights", metavar="PATH", help="Weights or a checkpoint, for a model given by its path."
+)
+
+
+def _listening(command: Command) -> Command:
+    options = [
+        click.option("--host", help="The address to listen on.  [default: 127.0.0.1]"),
+        click.option("--port", type=click.IntRange(0, 65535), help="The port; 0 picks one.  [default: 8000]"),
+        click.option("--auth", type=click.Choice(["none"]), help="Serve beyond loopback without keys."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="tensorgate")
+@click.option("--verbose", "-v", is_flag=True, help="Also log what the frameworks print.")
+def main(verbose: bool) -> None:
+    """Serve Paddle, OneFlow and other models behind one endpoint."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the gateway multiplies no matrices
+    logging.basicConfig(format="%(asctime)s %(levelname)-7s %(message)s", datefmt="%H:%M:%S")
+    logging.getLogger("tensorgate").setLevel(logging.DEBUG if verbose else logging.INFO)
+
+
+@main.command()
+@click.argument("target", metavar="CONFIG|MODEL")
+@_listening
+@_weights
+def serve(target: str, weights: str | None, **server: Any) -> None:
+    """Serve a config file, or one model with no config."""
+    from tensorgate.cli.serve import run_serve
+
+    run_serve(target, weights, server)
+
+
+@main.command()
+@_listening
+@click.option(
+    "--dir", "folder", type=click.Path(file_okay=False), help="Where to keep the models and config."
+)
+def demo(folder: str | None, **server: Any) -> None:
+    """Build or download the example models, and serve them."""
+    from tensorgate.cli.demo import run_demo
+
+    run_demo(folder, server)
+
+
+@main.command()
+@click.argument("target", metavar="CONFIG")
+@_weights
+def check(target: str, weights: str | None) -> None:
+    """Load and probe everything in a config, without serving."""
+    from tensorgate.cli.check import run_check
+
+    run_check(target, weights)
+
+
+@main.command()
+@click.argument("target", metavar="MODEL")
+@_weights
+def inspect(target: str, weights: str | None) -> None:
+    """Print a model's contract, and a config entry to start from."""
+    from tensorgate.cli.inspect import run_inspect
+
+    run_inspect(target, weights)
+
+
+@main.command()
+def backends() -> None:
+    """List the backends, and whether each can run here."""
+    from tensorgate.cli.backends import run_backends
+
+    run_backends()

@@ -1,0 +1,1 @@
+"""The YAML config: its schema, and faults that point at their line."""

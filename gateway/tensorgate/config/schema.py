@@ -1,0 +1,210 @@
+"""Every key of the config."""
+
+from __future__ import annotations
+
+import ipaddress
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+
+from tensorgate.config.fields import Count, Duration, Location, Number, Section, Size, lowercase, one_or_more
+from tensorgate.contract.dtypes import DTYPES
+from tensorgate.errors import suggest
+
+RESERVED_NAMES = ("models", "health", "metrics", "openapi.json", "ui", "admin", "v1", "v2")
+
+
+def _name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]*", name):
+        raise ValueError("a name starts with a letter or digit, and goes on with those or _ . -")
+    if name in RESERVED_NAMES:
+        raise ValueError(f"'{name}' is part of the gateway's own URLs; choose another name")
+    return name
+
+
+def _dtype(name: str) -> str:
+    if name not in DTYPES:
+        raise ValueError(f"unknown dtype '{name}'; {suggest(name, DTYPES)}")
+    return name
+
+
+def _dim(dim: Any) -> int | str:
+    if isinstance(dim, str) and dim.isdigit():
+        dim = int(dim)
+    if (type(dim) is int and dim > 0) or (isinstance(dim, str) and re.fullmatch(r"[^\W\d]\S*", dim)):
+        return dim
+    raise ValueError("an axis is a positive size, or a name such as batch if it is free")
+
+
+def _layout(layout: str) -> str:
+    if not re.fullmatch(r"[A-Za-z]+", layout) or len(set(layout.upper())) < len(layout):
+        raise ValueError("a layout has one letter for each axis, as in NCHW")
+    return layout.upper()
+
+
+def _range(bounds: tuple[float, float]) -> tuple[float, float]:
+    if bounds[0] > bounds[1]:
+        raise ValueError("a range is [min, max]")
+    low, high = (int(bound) if bound.is_integer() else bound for bound in bounds)
+    return low, high
+
+
+def _key(key: str) -> str:
+    if not re.fullmatch(r"[!-~]+", key.strip()):
+        raise ValueError("a key is printable ASCII with no spaces, and not empty")
+    return key.strip()
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Dtype = Annotated[str, lowercase, AfterValidator(_dtype)]
+Shape = tuple[Annotated[int | str, BeforeValidator(_dim)], ...]
+
+
+class StepConfig(Section):
+    """A step as `name`, or `name: options`. Its options are checked by the step's own class."""
+
+    name: str
+    options: dict[str, Any]
+
+    @classmethod
+    def parse(cls, entry: Any, info: ValidationInfo) -> Any:
+        if not info.context:  # checked before, and now on its way to a worker
+            return entry
+        if isinstance(entry, str):
+            entry = {entry: None}
+        if not isinstance(entry, dict) or len(entry) != 1:
+            raise ValueError(
+                "a step is a name, or one name with its options; give each step its own list item"
+            )
+        ((name, options),) = entry.items()
+        steps = info.context["steps"]
+        if name not in steps:
+            raise ValueError(f"unknown step '{name}'; {suggest(name, steps)}")
+        step = steps[name].model_validate(options, context=info.context)
+        return {"name": name, "options": step.model_dump(mode="json", by_alias=True, exclude_unset=True)}
+
+
+Steps = Annotated[tuple[Annotated[StepConfig, BeforeValidator(StepConfig.parse)], ...], one_or_more]
+
+
+class ImageConfig(Section):
+    color: Annotated[Literal["rgb", "bgr", "gray"], lowercase] = "rgb"
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            return {"color": value}
+        return {} if value is None or value is True else value
+
+
+class TensorConfig(Section):
+    tensor: str | None = None
+    dtype: Dtype | None = None
+    shape: Shape | None = None
+    steps: Steps = ()
+
+
+class InputConfig(TensorConfig):
+    layout: Annotated[str, AfterValidator(_layout)] | None = None
+    range: Annotated[tuple[Number, Number], AfterValidator(_range)] | None = None
+    image: ImageConfig | None = None
+
+    @field_validator("image", mode="before")
+    @classmethod
+    def _bare_image_key(cls, value: Any) -> Any:
+        return {} if value is None else value
+
+
+class BatchConfig(Section):
+    max_size: Count | None = None
+    max_wait_ms: Annotated[Number, Field(ge=0)] = 0
+    enabled: bool = True
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return {"enabled": value} if isinstance(value, bool | str) else super().expand(value)
+
+
+class EnvironmentConfig(Section):
+    python: Location | None = None
+    requirements: Annotated[tuple[str, ...], one_or_more] = ()
+
+    @model_validator(mode="after")
+    def _only_one(self) -> EnvironmentConfig:
+        if self.python and self.requirements:
+            raise ValueError("give either an existing `python` or `requirements` to build from")
+        return self
+
+
+class ModelConfig(Section):
+    path: Location
+    backend: Annotated[str, lowercase] | None = None
+    weights: Location | None = None
+    inputs: dict[str, InputConfig] = {}
+    outputs: dict[str, TensorConfig] = {}
+    batch: BatchConfig | None = None
+    replicas: Count | None = None
+    threads: Count | None = None
+    timeout: Duration = 60
+    retry: bool = True
+    environment: EnvironmentConfig = Field(default_factory=EnvironmentConfig)
+    options: dict[str, Any] = {}
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return {"path": value} if isinstance(value, str) else super().expand(value)
+
+
+class RouteConfig(Section):
+    split: Annotated[dict[str, Annotated[Number, Field(ge=0)]], Field(min_length=1)]
+    fallback: str | None = None
+
+    @field_validator("split")
+    @classmethod
+    def _some_weight(cls, split: dict[str, float]) -> dict[str, float]:
+        if not any(split.values()):
+            raise ValueError("at least one weight must be above 0")
+        return split
+
+
+class AuthConfig(Section):
+    keys: Annotated[tuple[Annotated[str, AfterValidator(_key)], ...], one_or_more] = Field((), repr=False)
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        if isinstance(value, str) and value.lower() == "none":
+            return {}
+        if not isinstance(value, dict) or not value or value.get("keys") == []:
+            raise ValueError("auth is `{keys: [...]}` with at least one key, or `none`")
+        return value
+
+
+class ServerConfig(Section):
+    host: Annotated[str, Field(min_length=1)] = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535)] = 8000
+    auth: AuthConfig | None = None
+    allowed_hosts: Annotated[tuple[Annotated[str, lowercase], ...], one_or_more] = ()
+    max_body: Size = Field(256 << 20, validate_default=True)
+
+    @model_validator(mode="after")
+    def _closed_by_default(self) -> ServerConfig:
+        if self.auth is None and not _is_loopback(self.host):
+            raise ValueError(
+                f"listening on {self.host} lets other machines in: set `server.auth` to `{{keys: [...]}}`, "
+                "or to `none` (--auth none) to serve without keys"
+            )
+        return self
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+class Config(Section):
+    server: ServerConfig = Field(default_factory=ServerConfig)
+    models: Annotated[dict[Name, ModelConfig], Field(min_length=1)]
+    routes: dict[Name, RouteConfig] = {}

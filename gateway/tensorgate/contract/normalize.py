@@ -1,0 +1,120 @@
+"""The one function that turns what arrived into what the contract says."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tensorgate.contract import npy
+from tensorgate.contract.dtypes import Array, cast, dtype_name, is_ragged, objects
+from tensorgate.contract.literals import from_lists, split_numbers
+from tensorgate.contract.request import Value
+from tensorgate.contract.shapes import fit
+from tensorgate.contract.spec import TensorSpec, show_shape
+from tensorgate.errors import BadShape, BadValue
+
+
+def normalize(spec: TensorSpec, value: Value, notes: list[str]) -> Array:
+    """A complete, native-endian, C-contiguous array that fits `spec`. What was done goes into `notes`."""
+    if spec.ragged:
+        return _sequences(spec, value, notes)
+    if spec.dtype != "bytes" and _is_list_of_files(value.data):
+        return _concatenate(spec, [normalize(spec, replace(value, data=x), notes) for x in value.data])
+    array = as_stated(value, spec.dtype, notes)
+    reading = fit(spec, array.shape, value.layout)
+    notes += reading.notes
+    if array.dtype.kind != "O" and dtype_name(array.dtype) != spec.dtype:
+        notes.append(f"cast {dtype_name(array.dtype)} to {spec.dtype}")
+    if not (array.dtype.isnative and array.flags.c_contiguous):
+        notes.append("made native-endian and contiguous")
+    return np.asarray(reading.apply(check_values(spec, array)), order="C")
+
+
+def check_values(spec: TensorSpec, array: Array) -> Array:
+    """`array`, of any shape, in the spec's dtype and within its range."""
+    result = cast(array, spec.dtype)
+    if spec.range is not None and result.size:
+        # A float bound is rounded as the values were, or 0.1 would lie outside [0, 0.1].
+        low, high = np.array(spec.range, result.dtype) if result.dtype.kind == "f" else spec.range
+        for extreme in (result.min(), result.max()):
+            if not low <= extreme <= high:
+                raise BadValue(f"{extreme} is outside the range {spec.range[0]} to {spec.range[1]}")
+    return result
+
+
+def as_stated(value: Value, dtype: str, notes: list[str]) -> Array:
+    """The data as an array of the shape and dtype that the client stated, on its way to `dtype`."""
+    data = value.data
+    if isinstance(data, bytes) and dtype != "bytes":
+        data = npy.read_npy(data) if data.startswith(npy.MAGIC) else _text_of(data)
+    if isinstance(data, str) and dtype != "bytes":
+        data = split_numbers(data)
+        notes.append("read the text as numbers")
+    if isinstance(data, np.ndarray) and is_ragged(data):
+        data = list(data)
+    array = data if isinstance(data, np.ndarray) else from_lists(data, value.dtype or dtype)
+    if value.shape is not None and value.shape != array.shape:
+        stated = f"shape {show_shape(value.shape)}"
+        if math.prod(value.shape) != array.size:
+            raise BadShape(f"{stated} says {math.prod(value.shape)} values, and data holds {array.size}")
+        if array.ndim > 1 and _long_axes(array.shape) != _long_axes(value.shape):
+            raise BadShape(f"{stated} disagrees with data, which is nested as {show_shape(array.shape)}")
+        if array.size == 0:
+            raise BadShape(f"has no rows or no values: its {stated} is empty")
+        array = array.reshape(value.shape)
+    return array if value.dtype is None else cast(array, value.dtype)
+
+
+def _long_axes(shape: tuple[int, ...]) -> list[int]:
+    return [size for size in shape if size != 1]
+
+
+def _text_of(data: bytes) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise BadValue("takes numbers, and this file is neither text nor .npy") from None
+
+
+def _is_list_of_files(data: Any) -> bool:
+    return isinstance(data, list) and bool(data) and all(isinstance(item, bytes) for item in data)
+
+
+def _concatenate(spec: TensorSpec, parts: list[Array]) -> Array:
+    if not spec.batched or len({part.shape[1:] for part in parts}) > 1:
+        raise BadShape(f"these {len(parts)} files do not stack into one {show_shape(spec.shape)} tensor")
+    return np.concatenate(parts)
+
+
+def _sequences(spec: TensorSpec, value: Value, notes: list[str]) -> Array:
+    """Rows of any length, each normalized as a tensor of its own."""
+    rows = value.data
+    if isinstance(rows, str):
+        rows = split_numbers(rows)
+    elif value.shape is not None or not isinstance(rows, list | np.ndarray):
+        rows = as_stated(value, spec.dtype, notes)
+    item_axes = len(spec.shape) - 1 - spec.ragged
+    single_numbers = all(dim == 1 for dim in spec.shape[1 + spec.ragged :])
+    if _depth(rows) <= spec.ragged + (0 if single_numbers else item_axes):
+        rows = [rows]
+        notes.append("added the batch axis")
+    inner = replace(spec, shape=spec.shape[1:], ragged=spec.ragged - 1, layout=None)
+    sequences = []
+    for row in rows:
+        if not inner.ragged and single_numbers and _depth(row) == 1:
+            row = from_lists(row, spec.dtype).reshape(len(row), *[1] * item_axes)
+        sequences.append(normalize(inner, Value(row, dtype=value.dtype), []))
+    if not sequences:
+        raise BadShape("has no rows")
+    return objects(sequences)
+
+
+def _depth(data: Any) -> int:
+    depth = 0
+    while isinstance(data, list) or (isinstance(data, np.ndarray) and data.ndim):
+        depth += 1
+        data = data[0] if len(data) else None
+    return depth

@@ -1,0 +1,29 @@
+"""What arrived, once a protocol has taken its wire form off."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(slots=True)
+class Value:
+    """One input as the client sent it, with whatever the client said about it."""
+
+    data: Any
+    """An array, a number, a string, the bytes of a file, or nested lists of these."""
+    shape: tuple[int, ...] | None = None
+    dtype: str | None = None
+    layout: str | None = None
+    color: str | None = None
+    raw: bool = False
+    """This is the model's finished tensor: skip the input's steps."""
+
+
+@dataclass(slots=True)
+class Request:
+    inputs: dict[str, Value]
+    outputs: Sequence[str] | None = None
+    numbers_at: tuple[int, int] | None = None
+    """Where the only input's JSON array lies in the body, if nothing else in it varies with the values."""

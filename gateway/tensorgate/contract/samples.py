@@ -1,0 +1,98 @@
+"""Made-up tensors that fit a spec, and what a model's answers to them reveal."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from tensorgate.contract.dtypes import (
+    FLOATS,
+    Array,
+    Tensors,
+    cast,
+    dtype_name,
+    is_ragged,
+    numpy_dtype,
+    objects,
+)
+from tensorgate.contract.spec import BATCH, TensorSpec, name_axes
+
+# Sizes to try for a free axis. Most networks take a multiple of 32; some need more, some less.
+FREE_SIZES = (32, 64, 48, 224, 8, 3)
+
+# Rows differ in scale, so that a statistic taken over a batch differs from any one row's.
+_ROW_SCALES = (1.0, 0.2, 3.0, 0.6, 8.0, 0.05, 1.7)
+
+
+def sample_tensors(specs: Iterable[TensorSpec], rows: int = 1, free: int = 32, seed: int = 0) -> Tensors:
+    """Random tensors with distinct rows, and `free` as the size of every other free axis."""
+    rng = np.random.default_rng(seed)
+    return {spec.name: _sample(spec, rows, free, rng) for spec in specs}
+
+
+def _sample(spec: TensorSpec, rows: int, free: int, rng: np.random.Generator) -> Array:
+    shape = [dim if isinstance(dim, int) else free if axis else rows for axis, dim in enumerate(spec.shape)]
+    return _ragged(spec, shape, spec.ragged, rng) if spec.ragged else _block(spec, shape, rng)
+
+
+def _ragged(spec: TensorSpec, shape: list[int], depth: int, rng: np.random.Generator) -> Array:
+    if not depth:
+        return _block(spec, shape, rng)
+    return objects([_ragged(spec, [3 + row % 3, *shape[2:]], depth - 1, rng) for row in range(shape[0])])
+
+
+def _block(spec: TensorSpec, shape: list[int], rng: np.random.Generator) -> Array:
+    if spec.dtype == "bytes":
+        return objects([b"sample %d" % n for n in rng.integers(1000, size=math.prod(shape))]).reshape(shape)
+    scales = np.resize(_ROW_SCALES, shape[:1] + [1] * (len(shape) - 1))
+    unit = rng.random(shape, dtype=np.float32)
+    if spec.dtype in FLOATS and spec.range is None:
+        return np.asarray(unit * scales, dtype=numpy_dtype(spec.dtype))
+    low, high = spec.range or {"uint8": (0, 255), "bool": (0, 1)}.get(spec.dtype, (0, 3))
+    low = max(low, min(high - 1000, 0)) if low < -1000 else low
+    high = min(high, low + 1000)
+    if spec.dtype in FLOATS:
+        return cast(np.asarray(low + unit * np.minimum(scales, 1) * (high - low)), spec.dtype)
+    span = (math.floor(high) - math.ceil(low) + 1) * (np.minimum(scales, 1) if high - low > 16 else 1)
+    return cast(np.asarray(math.ceil(low) + np.floor(unit * span)), spec.dtype)
+
+
+def infer_specs(runs: Sequence[tuple[int, Tensors]]) -> tuple[TensorSpec, ...]:
+    """Specs for the outputs of several runs, each given with its row count. An axis that varies is free."""
+    specs = []
+    for name, first in runs[0][1].items():
+        leaves, depth = [tensors[name] for _, tensors in runs], 0
+        while all(map(is_ragged, leaves)):
+            leaves, depth = [row for leaf in leaves for row in leaf], depth + 1
+        sizes = zip(*(leaf.shape for leaf in leaves if leaf.ndim == leaves[0].ndim), strict=True)
+        dims = [None] * depth + [size[0] if len(set(size)) == 1 else None for size in sizes]
+        if depth:
+            dims[depth] = None
+        shape = name_axes(name, dims)
+        if shape[:1] == (BATCH,) and first.ndim and any(len(run[name]) != rows for rows, run in runs):
+            shape = (f"{name}_0", *shape[1:])
+        specs.append(TensorSpec(name, dtype_name(leaves[0].dtype), shape, ragged=depth))
+    return tuple(specs)
+
+
+def difference(left: Array, right: Array) -> float:
+    """The largest gap between two answers, as a share of their largest value. Infinite if they are unlike."""
+    if left.shape != right.shape or is_ragged(left) != is_ragged(right):
+        return math.inf
+    if is_ragged(left):
+        return max(map(difference, left, right))
+    if dtype_name(left.dtype) not in FLOATS:
+        return 0.0 if np.array_equal(left, right) else math.inf
+    left, right = left.astype(np.float64), right.astype(np.float64)
+    finite = np.isfinite(left) & np.isfinite(right)
+    if not np.array_equal(left[~finite], right[~finite], equal_nan=True):
+        return math.inf
+    gap = np.abs(left[finite] - right[finite]).max(initial=0)
+    return float(gap and gap / max(np.abs(left[finite]).max(), np.abs(right[finite]).max()))
+
+
+def rounding_allowance(dtype: str) -> float:
+    """The `difference` that the order of a sum can explain."""
+    return {"float16": 1e-2, "bfloat16": 5e-2}.get(dtype, 1e-4)

@@ -1,0 +1,160 @@
+"""Every failure that a client or an operator can be told about."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Iterable
+from typing import ClassVar
+
+MAX_MESSAGE_BYTES = 700
+
+Key = tuple[str | int, ...]
+
+
+class GatewayError(Exception):
+    """A failure whose message is safe to send to a client."""
+
+    status: ClassVar[int] = 500
+    code: ClassVar[str] = "internal"
+    _by_code: ClassVar[dict[str, type[GatewayError]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        cls._by_code.setdefault(cls.code, cls)
+
+    @classmethod
+    def from_code(cls, code: str, message: str) -> GatewayError:
+        return cls._by_code.get(code, GatewayError)(message)
+
+    def within(self, context: str) -> GatewayError:
+        """The same error, with the input or stage that it belongs to in front."""
+        return type(self)(f"{context}: {self}")
+
+    @property
+    def message(self) -> str:
+        printable = "".join(c if c.isprintable() else "?" for c in str(self)[:MAX_MESSAGE_BYTES])
+        return printable.encode()[:MAX_MESSAGE_BYTES].decode(errors="ignore")
+
+
+class BadInput(GatewayError):
+    """The request does not fit. A model or a step may raise this to refuse one."""
+
+    status = 400
+    code = "bad_input"
+
+
+class BadRequest(BadInput):
+    code = "bad_request"
+
+
+class BadShape(BadInput):
+    code = "bad_shape"
+
+
+class BadValue(BadInput):
+    code = "bad_value"
+
+
+class BadImage(BadInput):
+    code = "bad_image"
+
+
+class MissingInput(BadInput):
+    code = "missing_input"
+
+
+class UnknownInput(BadInput):
+    code = "unknown_input"
+
+
+class UnknownOutput(BadInput):
+    code = "unknown_output"
+
+
+class Unauthorized(GatewayError):
+    status = 401
+    code = "unauthorized"
+
+
+class Forbidden(GatewayError):
+    status = 403
+    code = "forbidden"
+
+
+class NotFound(GatewayError):
+    status = 404
+    code = "not_found"
+
+
+class MethodNotAllowed(GatewayError):
+    status = 405
+    code = "method_not_allowed"
+
+
+class TooLarge(GatewayError):
+    status = 413
+    code = "too_large"
+
+
+class ModelFailed(GatewayError):
+    """The model, or one of its steps, raised an exception."""
+
+    code = "model_failed"
+
+
+class WorkerDied(GatewayError):
+    code = "worker_died"
+
+
+class Unavailable(GatewayError):
+    status = 503
+    code = "model_not_ready"
+
+
+class Overloaded(Unavailable):
+    code = "overloaded"
+
+
+class TimedOut(GatewayError):
+    status = 504
+    code = "timed_out"
+
+
+class LoadError(Exception):
+    """A model cannot be served. The message is for the operator: the cause, then the remedy.
+
+    `key` is the setting at fault, below the model's own entry in the config.
+    """
+
+    def __init__(self, message: str, key: Iterable[str | int] = ()) -> None:
+        super().__init__(message)
+        self.key: Key = tuple(key)
+
+
+def quote(text: object) -> str:
+    """A client's word as it may appear in a message: quoted and short."""
+    word = str(text)
+    return repr(word if len(word) <= 40 else word[:40] + "...")
+
+
+def suggest(word: object, choices: Iterable[str]) -> str:
+    """The nearest valid spelling of `word`, or else what there is to choose from."""
+    names = {name.lower(): name for name in choices}
+    if near := difflib.get_close_matches(str(word)[:100].lower(), names, n=1):
+        return f"did you mean '{names[near[0]]}'?"
+    shown = list(names.values())
+    return (
+        "choose from: " + ", ".join(shown[:24]) + (", ..." if shown[24:] else "")
+        if shown
+        else "there are none"
+    )
+
+
+def without_paths(text: str) -> str:
+    """`text` with each absolute path cut down to its last part."""
+    return re.sub(r"(?<![\w:/.])/(?:[^\s/'\"]+/)+", "", text)
+
+
+def summarize(error: BaseException) -> str:
+    """An exception in one line, for the operator."""
+    return f"{type(error).__name__}: " + str(error).strip().partition("\n")[0][:300]

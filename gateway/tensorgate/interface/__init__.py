@@ -1,0 +1,1 @@
+"""A model as its clients see it: its signature with the config's names, kinds of input and steps."""

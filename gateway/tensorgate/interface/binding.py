@@ -1,0 +1,109 @@
+"""Matching a config's inputs and outputs to a model's signature."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from tensorgate.config.schema import InputConfig, TensorConfig
+from tensorgate.contract.spec import Signature, TensorSpec, show_shape
+from tensorgate.errors import Key, LoadError, suggest
+from tensorgate.interface.chain import Chain
+from tensorgate.interface.image_input import ImageInput, picture_layout
+from tensorgate.interface.inputs import Input, TensorInput, sent_before_steps
+from tensorgate.steps.base import Step
+
+Steps = Mapping[str, type[Step]]
+
+
+@dataclass(frozen=True)
+class Output:
+    name: str
+    tensor: TensorSpec
+    chain: Chain
+
+
+def bind_inputs(signature: Signature, entries: Mapping[str, InputConfig], steps: Steps) -> dict[str, Input]:
+    """Every tensor of the model gets an input, whether or not the config lists it."""
+    inputs: dict[str, Input] = {}
+    free = {tensor.name: tensor for tensor in signature.inputs}
+    for name, entry in entries.items():
+        key = ("inputs", name)
+        tensor = _find(name, entry, signature.inputs, signature.aliases, key)
+        if free.pop(tensor.name, None) is None:
+            raise LoadError(f"another input feeds the tensor '{tensor.name}' already", key)
+        inputs[name] = _input(name, tensor, entry, steps)
+    for tensor in free.values():
+        name = signature.aliases.get(tensor.name, tensor.name)
+        if name in inputs:
+            raise LoadError("the model has another input of this name; list that one too", ("inputs", name))
+        inputs[name] = _input(name, tensor, InputConfig(), steps)
+    return inputs
+
+
+def bind_outputs(signature: Signature, entries: Mapping[str, TensorConfig], steps: Steps) -> list[Output]:
+    entries = entries or {
+        signature.aliases.get(tensor.name, tensor.name): TensorConfig(tensor=tensor.name)
+        for tensor in signature.outputs
+    }
+    outputs = []
+    for name, entry in entries.items():
+        key = ("outputs", name)
+        tensor = _narrow(_find(name, entry, signature.outputs, signature.aliases, key), entry, key)
+        outputs.append(Output(name, tensor, Chain(entry.steps, steps, "output", key)))
+    return outputs
+
+
+def _input(name: str, tensor: TensorSpec, entry: InputConfig, steps: Steps) -> Input:
+    key = ("inputs", name)
+    tensor = _narrow(tensor, entry, key)
+    if entry.layout is not None:
+        if len(entry.layout) != len(tensor.shape):
+            raise LoadError(f"{entry.layout} does not describe {show_shape(tensor.shape)}", (*key, "layout"))
+        if tensor.layout and tensor.layout.find("C") != entry.layout.find("C"):
+            raise LoadError(f"the model reads this input as {tensor.layout}", (*key, "layout"))
+        tensor = replace(tensor, layout=entry.layout)
+    if entry.range and tensor.dtype == "bytes":
+        raise LoadError("only numbers have a range", (*key, "range"))
+    bounded = replace(tensor, range=_overlap(tensor.range, entry.range))
+    if color := tensor.picture or (entry.image and entry.image.color):
+        bounded = replace(bounded, layout=picture_layout(tensor, color, key))
+        return ImageInput(name, bounded, Chain(entry.steps, steps, "picture", key), color, key)
+    chain = Chain(entry.steps, steps, "input", key)
+    if chain:
+        return TensorInput(name, tensor, chain, sent_before_steps(tensor, entry.range))
+    return TensorInput(name, bounded, chain, bounded)
+
+
+def _find(
+    name: str, entry: TensorConfig, tensors: Sequence[TensorSpec], aliases: Mapping[str, str], key: Key
+) -> TensorSpec:
+    known = {aliases[t.name]: t for t in tensors if t.name in aliases} | {t.name: t for t in tensors}
+    wanted = entry.tensor or name
+    if wanted in known:
+        return known[wanted]
+    if entry.tensor is None and len(tensors) == 1:
+        return tensors[0]
+    hint = suggest(wanted, known)
+    if entry.tensor is None:
+        raise LoadError(f"the model has no tensor '{name}'; name one with `tensor`; {hint}", key)
+    raise LoadError(f"the model has no tensor '{wanted}'; {hint}", (*key, "tensor"))
+
+
+def _narrow(tensor: TensorSpec, entry: TensorConfig, key: Key) -> TensorSpec:
+    """A config may name or fix a free axis, and may not contradict the model."""
+    if entry.dtype not in (None, tensor.dtype):
+        raise LoadError(f"the model's tensor is {tensor.dtype}; clients may send any dtype", (*key, "dtype"))
+    if entry.shape is None:
+        return tensor
+    if len(entry.shape) != len(tensor.shape) or any(
+        isinstance(own, int) and own != dim for own, dim in zip(tensor.shape, entry.shape, strict=True)
+    ):
+        raise LoadError(f"the model's tensor has shape {show_shape(tensor.shape)}", (*key, "shape"))
+    return replace(tensor, shape=entry.shape)
+
+
+def _overlap(
+    left: tuple[float, float] | None, right: tuple[float, float] | None
+) -> tuple[float, float] | None:
+    return (max(left[0], right[0]), min(left[1], right[1])) if left and right else left or right

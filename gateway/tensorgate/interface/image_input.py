@@ -1,0 +1,149 @@
+"""An input that takes pictures.
+
+Its methods import `tensorgate.pictures` when called: they run in codec workers, and the gateway's own
+process does without OpenCV and Pillow.
+"""
+
+from __future__ import annotations
+
+import base64
+import io
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tensorgate.contract.dtypes import Array, Tensors, objects
+from tensorgate.contract.normalize import normalize
+from tensorgate.contract.request import Value
+from tensorgate.contract.spec import TensorSpec, show_shape
+from tensorgate.errors import BadInput, BadShape, BadValue, Key, LoadError, TooLarge
+from tensorgate.interface.chain import Chain
+from tensorgate.interface.inputs import Input, describe_tensor
+from tensorgate.limits import MAX_TENSOR_BYTES
+from tensorgate.steps.base import Context
+
+_TRIAL_SIZES = ((480, 640), (1100, 700))
+
+
+class ImageInput(Input):
+    heavy = True
+
+    def __init__(self, name: str, tensor: TensorSpec, chain: Chain, color: str, key: Key) -> None:
+        self.name = name
+        self.tensors = (tensor,)
+        self.chain = chain
+        self.color = color
+        self._tensor = tensor
+        self._key = key
+        self._channels = 1 if color == "gray" else 3
+        self._pointwise_from = len(chain.steps)
+        while self._pointwise_from and chain.steps[self._pointwise_from - 1].pointwise:
+            self._pointwise_from -= 1
+
+    def prepare(self, value: Value, notes: list[str]) -> Tensors:
+        from tensorgate.pictures.pixels import ScaledPixels, read_pictures
+
+        if value.raw:
+            return {self._tensor.name: normalize(self._tensor, value, notes)}
+        rows: list[Array] = []
+        size = 0
+        try:
+            for picture in read_pictures(value, self.color, notes):
+                rows.append(self._to_tensor(self._run_steps(picture, Context())))
+                if (size := size + rows[-1].nbytes) > MAX_TENSOR_BYTES:
+                    raise TooLarge(
+                        f"the pictures make a tensor above {MAX_TENSOR_BYTES >> 30} GiB, the limit"
+                    )
+        except ScaledPixels as error:
+            own_name = f" or the name '{self._tensor.name}'" * (self._tensor.name != self.name)
+            raise BadValue(f'{error}. To send the finished tensor, use "raw": true{own_name}') from None
+        notes += self.chain.names
+        return {self._tensor.name: self._join(rows)}
+
+    def _run_steps(self, picture: Array, context: Context) -> Array:
+        from tensorgate.pictures.lookup import look_up
+
+        head, tail = slice(self._pointwise_from), slice(self._pointwise_from, None)
+        picture = self.chain.transform(picture, context, head)
+        if picture.dtype == np.uint8 and picture.shape[2:] == (self._channels,) and self._table is not None:
+            return look_up(picture, self._table)
+        return self.chain.transform(picture, context, tail)
+
+    @cached_property
+    def _table(self) -> Array | None:
+        """What the closing pointwise steps make of every 8-bit value, so that all of them take one pass."""
+        ramp = np.arange(256, dtype=np.uint8).reshape(1, 256, 1).repeat(self._channels, axis=2)
+        table = self.chain.transform(ramp, Context(), slice(self._pointwise_from, None))
+        return np.ascontiguousarray(table[0].T) if table.dtype == np.float32 else None
+
+    def _to_tensor(self, picture: Array) -> Array:
+        if self._tensor.layout is not None:
+            return normalize(self._tensor, Value(picture, layout="HWC"), [])
+        # Binding found no image axes, so this is a grey picture for a model that takes it flat.
+        return normalize(self._tensor, Value(picture.ravel()), [])
+
+    def _join(self, rows: list[Array]) -> Array:
+        if len(rows) == 1:
+            return rows[0]
+        if not self._tensor.batched:
+            raise BadShape(f"the model takes one picture at a time, and got {len(rows)}")
+        alike = len({row.shape for row in rows}) == 1
+        return np.concatenate(rows) if alike else objects([row[0] for row in rows])
+
+    def try_out(self) -> None:
+        for height, width in _TRIAL_SIZES if self._pointwise_from else [self._example_size()]:
+            ramp = np.resize(np.arange(256, dtype=np.uint8), (height, width, self._channels))
+            picture = self.chain.try_out(ramp, Context())
+            assert isinstance(picture, np.ndarray)
+            try:
+                self._to_tensor(picture)
+            except BadInput as error:
+                raise LoadError(
+                    f"the steps turn a {width}x{height} {self.color} picture into HWC "
+                    f"{show_shape(picture.shape)}, which is not the model's tensor: {error}",
+                    self.chain.key if self.chain else self._key,
+                ) from None
+
+    def _example_size(self) -> tuple[int, int]:
+        if self._pointwise_from:
+            return _TRIAL_SIZES[0]
+        if self._tensor.layout is None:
+            side = round(np.prod([dim for dim in self._tensor.shape if isinstance(dim, int)]) ** 0.5)
+            return side, side
+        dims = dict(zip(self._tensor.layout, self._tensor.shape, strict=True))
+        height, width = (dim if isinstance(dim := dims.get(axis), int) else 64 for axis in "HW")
+        return height, width
+
+    def describe(self) -> dict[str, Any]:
+        tensor = {"name": self._tensor.name, **describe_tensor(self._tensor)}
+        return {"kind": "image", "color": self.color, "steps": self.chain.names, "tensor": tensor}
+
+    def example(self) -> Any:
+        from PIL import Image
+
+        file = io.BytesIO()
+        Image.new("1", self._example_size()[::-1], 1).save(file, "PNG")
+        return {"b64": base64.b64encode(file.getvalue()).decode()}
+
+
+def picture_layout(tensor: TensorSpec, color: str, key: Key) -> str | None:
+    """The layout of a tensor that takes pictures: the known one, or the only one that its shape allows."""
+    channels = 1 if color == "gray" else 3
+    if tensor.layout is not None:
+        return tensor.layout
+    if color == "gray" and len(tensor.shape) == 2 and tensor.batched:
+        return None
+    layouts = [
+        layout
+        for layout in ("NCHW", "NHWC", "CHW", "HWC")
+        if len(layout) == len(tensor.shape) and tensor.shape[layout.index("C")] == channels
+    ]
+    if not layouts and color == "gray" and len(tensor.shape) in (2, 3):
+        return "NHW"[-len(tensor.shape) :]
+    if len(layouts) != 1:
+        shape = show_shape(tensor.shape)
+        raise LoadError(
+            f"cannot tell how a {color} picture fits {shape}; check `color`, or set `layout`", key
+        )
+    return layouts[0]

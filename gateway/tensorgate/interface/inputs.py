@@ -1,0 +1,103 @@
+"""An input as clients see it, and the plain tensor kind."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tensorgate.contract.dtypes import FLOATS, Tensors
+from tensorgate.contract.normalize import normalize
+from tensorgate.contract.request import Value
+from tensorgate.contract.samples import sample_tensors
+from tensorgate.contract.spec import TensorSpec, show_shape
+from tensorgate.errors import LoadError
+from tensorgate.interface.chain import Chain
+from tensorgate.steps.base import Context
+
+_MAX_EXAMPLE_VALUES = 4096
+
+
+class Input(ABC):
+    name: str
+    tensors: tuple[TensorSpec, ...]
+    """The model's tensors that this input feeds."""
+    heavy: bool
+    """Too slow for the event loop, however small the request."""
+
+    @abstractmethod
+    def prepare(self, value: Value, notes: list[str]) -> Tensors:
+        """The model's tensors, by their own names."""
+
+    @abstractmethod
+    def try_out(self) -> None:
+        """Raise `LoadError` if this input could never produce its tensors."""
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def example(self) -> Any:
+        """A JSON value that this input takes, or None if any would be too long to show."""
+
+
+class TensorInput(Input):
+    def __init__(self, name: str, tensor: TensorSpec, chain: Chain, sent: TensorSpec) -> None:
+        """`sent` is what clients send, which differs from `tensor` only where there are steps."""
+        self.name = name
+        self.tensors = (tensor,)
+        self.heavy = chain.heavy
+        self.chain = chain
+        self.sent = sent
+        self._context = Context(channel_axis=(tensor.layout or "").find("C"))
+
+    def prepare(self, value: Value, notes: list[str]) -> Tensors:
+        (tensor,) = self.tensors
+        if value.raw or not self.chain:
+            return {tensor.name: normalize(tensor, value, notes)}
+        result = self.chain.transform(normalize(self.sent, value, notes), self._context)
+        notes += self.chain.names
+        return {tensor.name: normalize(tensor, Value(result), [])}
+
+    def try_out(self) -> None:
+        if not self.chain:
+            return
+        if self.sent.ragged:
+            raise LoadError("a sequence input takes no steps", self.chain.key)
+        sample = sample_tensors([self.sent], rows=2)[self.sent.name]
+        result = self.chain.try_out(sample, self._context)
+        if not isinstance(result, np.ndarray) or result.shape != sample.shape:
+            raise LoadError(f"the steps must keep the shape {show_shape(self.sent.shape)}", self.chain.key)
+
+    def describe(self) -> dict[str, Any]:
+        return {"kind": "tensor", **describe_tensor(self.sent), "steps": self.chain.names}
+
+    def example(self) -> Any:
+        spec = self.sent
+        shape = [dim if isinstance(dim, int) else 32 if axis else 1 for axis, dim in enumerate(spec.shape)]
+        if math.prod(shape) > _MAX_EXAMPLE_VALUES:
+            return None
+        low, high = spec.range or (0, 0)
+        item = min(max(0, low), high)
+        filler = {"bytes": "text", "bool": False}.get(
+            spec.dtype, item if spec.dtype in FLOATS else math.ceil(item)
+        )
+        return np.full(shape, filler).tolist()
+
+
+def describe_tensor(spec: TensorSpec) -> dict[str, Any]:
+    optional = {"layout": spec.layout, "range": spec.range, "ragged": spec.ragged}
+    return {
+        "dtype": spec.dtype,
+        "shape": spec.shape,
+        **{key: value for key, value in optional.items() if value},
+    }
+
+
+def sent_before_steps(tensor: TensorSpec, bounds: tuple[float, float] | None) -> TensorSpec:
+    """Steps compute in floats, so any number may be sent even for an integer tensor."""
+    keeps = tensor.dtype in ("float32", "float64", "bytes")
+    return replace(tensor, dtype=tensor.dtype if keeps else "float64", range=bounds)

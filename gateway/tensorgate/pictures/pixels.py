@@ -1,0 +1,106 @@
+"""Reading an image input's value, whichever form its pictures take."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from tensorgate.contract import npy
+from tensorgate.contract.base64text import decode_base64
+from tensorgate.contract.dtypes import Array, cast
+from tensorgate.contract.normalize import as_stated
+from tensorgate.contract.request import Value
+from tensorgate.contract.shapes import fit
+from tensorgate.contract.spec import TensorSpec, show_shape
+from tensorgate.errors import BadImage, BadShape, BadValue
+from tensorgate.pictures.files import decode_picture
+
+_ANY_PICTURES = TensorSpec("pictures", "uint8", ("n", "h", "w", "c"), layout="NHWC")
+_CHANNELS = (1, 3, 4)
+
+
+class ScaledPixels(BadValue):
+    """The values look like a model's finished tensor rather than a picture."""
+
+
+def read_pictures(value: Value, color: str, notes: list[str]) -> Iterator[Array]:
+    """Each picture as uint8 HWC in `color`. One at a time, so that a batch never holds them all in full."""
+    for item in _items(value):
+        data = decode_base64(item) if isinstance(item, str) else item
+        if isinstance(data, bytes) and not data.startswith(npy.MAGIC):
+            yield _in_color(decode_picture(data, notes), "rgb", color, notes)
+        else:
+            for picture in _pixel_block(replace(value, data=data), notes):
+                yield _in_color(picture, value.color or "rgb", color, notes)
+
+
+def _items(value: Value) -> list[Any]:
+    data = value.data
+    if isinstance(data, np.ndarray) and data.dtype.kind in "OSU":
+        return list(data.ravel())
+    if not isinstance(data, list) or value.shape is not None:
+        return [data]
+    if any(isinstance(item, str | bytes) for item in data):
+        return data
+    # Lists of pixels are several pictures, perhaps of different sizes, if they nest as deep as NHWC.
+    depth, first = 0, data
+    while isinstance(first, list | np.ndarray) and len(first):
+        depth, first = depth + 1, first[0]
+    return data if depth == 4 or ((value.layout or "").upper() == "NHW" and depth == 3) else [data]
+
+
+def _pixel_block(value: Value, notes: list[str]) -> Array:
+    array = as_stated(value, "float64", notes)
+    block = fit(_ANY_PICTURES, array.shape, value.layout or _layout_of(array.shape)).apply(array)
+    if block.shape[-1] not in _CHANNELS:
+        raise BadShape(f"a picture has 1, 3 or 4 channels, and these pixels have {block.shape[-1]}")
+    if block.dtype == np.uint8:
+        return block
+    if block.dtype.kind not in "biuf" and block.dtype.name != "bfloat16":
+        raise BadImage("pixels must be numbers")
+    try:
+        pixels = cast(block, "uint8")
+    except BadValue as error:
+        raise ScaledPixels(f"pixels must be whole numbers from 0 to 255 ({error})") from None
+    if (pixels.max(axis=(1, 2, 3)) == 1).any():
+        raise ScaledPixels(
+            "the brightest pixel is 1, so they look scaled; send 0 to 255, or state dtype uint8"
+        )
+    notes.append(f"cast {block.dtype.name} pixels to uint8")
+    return pixels
+
+
+def _layout_of(shape: tuple[int, ...]) -> str:
+    if len(shape) == 2:
+        return "HW"
+    if len(shape) in (3, 4) and shape[-1] in _CHANNELS:
+        return "NHWC"
+    # These have no reading with the channels last, and only one with them first.
+    if (len(shape) == 4 and shape[1] in _CHANNELS) or (len(shape) == 3 and shape[0] == 1):
+        return "NCHW"
+    raise BadShape(f"expected pixels in HW, HWC or NHWC, got {show_shape(shape)}; state any other layout")
+
+
+def _in_color(pixels: Array, order: str, color: str, notes: list[str]) -> Array:
+    if pixels.ndim == 2:
+        pixels = pixels[..., np.newaxis]
+    if pixels.shape[2] == 4:
+        layer = Image.fromarray(np.ascontiguousarray(pixels))
+        white = Image.new("RGB", layer.size, "white")
+        white.paste(layer, mask=layer)
+        pixels = np.asarray(white)
+        notes.append("laid on white")
+    found = "gray" if pixels.shape[2] == 1 else "bgr" if order == "bgr" else "rgb"
+    if found == color:
+        return pixels
+    notes.append(f"converted {found} to {color}")
+    pixels = np.ascontiguousarray(pixels)
+    if color != "gray":
+        return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB if found == "gray" else cv2.COLOR_RGB2BGR)
+    rgb = pixels if found == "rgb" else cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
+    return np.asarray(Image.fromarray(rgb).convert("L"))[..., np.newaxis]

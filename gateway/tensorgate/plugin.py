@@ -1,0 +1,55 @@
+"""The gateway half of the plugin API. A plugin is a module under the entry point group `tensorgate`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+import pluggy
+
+from tensorgate.steps.base import Context, Step
+
+__all__ = ["Backend", "Context", "Requirements", "Step", "hookimpl"]
+
+hookimpl = pluggy.HookimplMarker("tensorgate")
+hookspec = pluggy.HookspecMarker("tensorgate")
+
+
+@dataclass(frozen=True)
+class Requirements:
+    """What a backend's workers need. Where the gateway's interpreter lacks it, an environment is built."""
+
+    packages: tuple[str, ...] = ()
+    python: str = ">=3.10"
+
+
+class Backend:
+    """Describes a backend to the gateway. It never imports its framework: the runner does."""
+
+    name: ClassVar[str]
+    runner: ClassVar[str]
+    """Where the `tensorgate.runner.Runner` class is, as `module:name`."""
+    requirements: ClassVar[Requirements] = Requirements()
+    runs_plain_code: ClassVar[bool] = False
+    """Its models may hold state or have side effects, so by default they get no batches or replicas."""
+    takes_weights: ClassVar[bool] = False
+
+    def recognize(self, path: Path) -> int:
+        """How sure this backend is that `path` is one of its models: 0 for not, and the highest wins."""
+        return 0
+
+    def obstacle(self) -> str | None:
+        """Why no environment could run this backend on this machine, if none could."""
+        return None
+
+
+@hookspec
+def register_backends(register: Callable[[Backend], None]) -> None:
+    """Call `register` with each backend."""
+
+
+@hookspec
+def register_steps(register: Callable[[str, type[Step]], None]) -> None:
+    """Call `register` with each step's name in the config, and its class."""

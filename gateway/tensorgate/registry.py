@@ -1,0 +1,76 @@
+"""The backends and steps that the installed plugins offer."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import dataclass, field
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+
+import pluggy
+
+from tensorgate import plugin
+from tensorgate.errors import LoadError, suggest, summarize
+from tensorgate.plugin import Backend, Step
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Registry:
+    backends: dict[str, Backend] = field(default_factory=dict)
+    steps: dict[str, type[Step]] = field(default_factory=dict)
+    origins: dict[tuple[str, str], str] = field(default_factory=dict)
+    """The distribution behind each ("backend", name) and ("step", name)."""
+    broken: dict[str, str] = field(default_factory=dict)
+    """Why each skipped plugin was skipped."""
+
+    @classmethod
+    def discover(cls) -> Registry:
+        registry = cls()
+        # Ours go first, so that installing a plugin cannot take a name away from a working config.
+        for entry in sorted(
+            entry_points(group="tensorgate"), key=lambda e: (_origin(e) != "tensorgate", e.name)
+        ):
+            try:
+                registry._add(entry)
+            except (Exception, SystemExit) as error:
+                name = f"{entry.name} ({_origin(entry)})"
+                registry.broken[name] = summarize(error)
+                log.warning("skipped the plugin %s: %s", name, registry.broken[name])
+        return registry
+
+    def _add(self, entry: EntryPoint) -> None:
+        # A manager per plugin, so that one failing hook takes nothing else with it.
+        manager = pluggy.PluginManager("tensorgate")
+        manager.add_hookspecs(plugin)
+        manager.register(entry.load(), entry.name)
+        manager.check_pending()
+        backends: dict[str, Backend] = {}
+        steps: dict[str, type[Step]] = {}
+        manager.hook.register_backends(register=lambda backend: backends.update({backend.name: backend}))
+        manager.hook.register_steps(register=steps.__setitem__)
+        claims = [("backend", name) for name in backends] + [("step", name) for name in steps]
+        for kind, name in claims:
+            if owner := self.origins.get((kind, name)):
+                raise ValueError(
+                    f"the {kind} name '{name}' already belongs to {owner}; uninstall one of them"
+                )
+        self.backends |= backends
+        self.steps |= steps
+        self.origins |= dict.fromkeys(claims, _origin(entry))
+
+    def backend_for(self, name: str | None, path: Path) -> Backend:
+        if name is not None:
+            if name not in self.backends:
+                raise LoadError(f"unknown backend '{name}'; {suggest(name, self.backends)}", ["backend"])
+            return self.backends[name]
+        scores = {backend: backend.recognize(path) for backend in self.backends.values()}
+        if not any(scores.values()):
+            known = ", ".join(self.backends)
+            raise LoadError(f"no backend finds a model in {path}; the backends are {known}", ["path"])
+        return max(scores, key=scores.__getitem__)
+
+
+def _origin(entry: EntryPoint) -> str:
+    return entry.dist.name if entry.dist else "unknown"

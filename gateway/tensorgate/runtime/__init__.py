@@ -1,0 +1,1 @@
+"""The core behind every protocol: route, steps and contract, batcher, worker."""

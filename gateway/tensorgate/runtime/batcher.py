@@ -1,0 +1,174 @@
+"""Batch while busy, and let only the guilty request fail."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from tensorgate.contract.dtypes import Tensors
+from tensorgate.errors import GatewayError, ModelFailed, TimedOut, Unavailable, WorkerDied
+from tensorgate.runtime.calls import Job
+from tensorgate.runtime.fleet import Fleet
+from tensorgate.runtime.process import Worker
+from tensorgate.worker.channel import Rows
+
+log = logging.getLogger(__name__)
+
+_MAX_BATCH_BYTES = 32 << 20
+
+
+@dataclass(slots=True)
+class Batch:
+    jobs: list[Job]
+    rows: int
+    after_death: bool = False
+
+
+@dataclass
+class Policy:
+    timeout: float
+    retry: bool
+    max_rows: int = 0
+    """0 while requests must run alone."""
+    max_wait: float = 0
+
+
+class Batcher:
+    """An idle worker takes a request at once. What arrives meanwhile forms the next batch."""
+
+    def __init__(
+        self,
+        name: str,
+        fleet: Fleet,
+        policy: Policy,
+        outputs: Sequence[str],
+        deliver: Callable[[list[Job], Tensors], None],
+    ) -> None:
+        self.policy = policy
+        self.queued = self.queued_bytes = self.running = 0
+        self.busy_seconds = 0.0
+        self._name = name
+        self._fleet = fleet
+        self._outputs = outputs
+        self._deliver = deliver
+        self._lanes: dict[Hashable, deque[Job]] = {}
+        self._reruns: deque[Batch] = deque()
+        self._hold: asyncio.TimerHandle | None = None
+        fleet.on_change = self._dispatch
+
+    def add(self, jobs: list[Job]) -> None:
+        """Queues jobs that share one form."""
+        form = jobs[0].form
+        if self.policy.max_wait and not self.queued and self._hold is None:
+            self._hold = asyncio.get_running_loop().call_later(self.policy.max_wait, self._end_hold)
+        self._lanes.setdefault(form.key, deque()).extend(jobs)
+        self.queued += len(jobs)
+        self.queued_bytes += form.size * len(jobs)
+        self._dispatch()
+
+    def reject_all(self, error: GatewayError) -> None:
+        jobs = [job for lane in self._lanes.values() for job in lane]
+        jobs += [job for batch in self._reruns for job in batch.jobs]
+        self._lanes.clear()
+        self._reruns.clear()
+        self.queued = self.queued_bytes = 0
+        for job in jobs:
+            job.caller.reject(error)
+
+    def stop_batching(self) -> None:
+        if self.policy.max_rows:
+            log.warning("[%s] returned another number of rows than it was given; batching is off", self._name)
+        self.policy.max_rows = 0
+
+    def _end_hold(self) -> None:
+        self._hold = None
+        self._dispatch()
+
+    def _dispatch(self) -> None:
+        if self._fleet.failure:
+            self.reject_all(Unavailable(f"model '{self._name}' keeps failing to start"))
+        idle = self._fleet.idle
+        while idle and (self._lanes or self._reruns) and (batch := self._next_batch(len(idle))):
+            if batch.jobs:
+                self._run(idle.pop(), batch)
+
+    def _next_batch(self, idle_workers: int) -> Batch | None:
+        if self._reruns:
+            batch = self._reruns.popleft()
+            return _batch_of([job for job in batch.jobs if not job.caller.gone], batch.after_death)
+        key, max_rows = next(iter(self._lanes)), self.policy.max_rows
+        if self._hold is not None and sum(job.form.rows for job in self._lanes[key]) < max_rows:
+            return None
+        lane = self._lanes.pop(key)
+        waiting = len(lane)
+        share = waiting if self.policy.max_wait else -(-waiting // idle_workers)
+        jobs: list[Job] = []
+        rows = size = dropped_size = 0
+        for _ in range(share):
+            job = lane.popleft()
+            form = job.form
+            if job.caller.gone:
+                dropped_size += form.size
+            elif jobs and (rows + form.rows > max_rows or size > _MAX_BATCH_BYTES):
+                lane.appendleft(job)
+                break
+            else:
+                jobs.append(job)
+                rows += form.rows
+                size += form.size
+        self.queued -= waiting - len(lane)
+        self.queued_bytes -= size + dropped_size
+        if lane:
+            self._lanes[key] = lane  # at the back, so that every shape gets its turn
+        return Batch(jobs, rows)
+
+    def _run(self, worker: Worker, batch: Batch) -> None:
+        self.running += len(batch.jobs)
+        columns: Any = batch.jobs[0].arrays
+        if len(batch.jobs) > 1:
+            columns = map(Rows, zip(*[job.arrays for job in batch.jobs], strict=True))
+        inputs = dict(zip(batch.jobs[0].form.names, columns, strict=True))
+        worker.call(
+            "predict", (inputs, self._outputs), partial(self._done, worker, batch), self.policy.timeout
+        )
+
+    def _done(self, worker: Worker, batch: Batch, result: Any) -> None:
+        self.running -= len(batch.jobs)
+        if isinstance(result, Exception):
+            self._isolate(batch, result)
+            self._fleet.release(worker)
+        elif len(batch.jobs) > 1 and any(array.shape[:1] != (batch.rows,) for array in result.values()):
+            self.stop_batching()
+            self._isolate(
+                batch, ModelFailed("the model returned another number of rows than it was given"), 1
+            )
+            self._fleet.release(worker)
+        else:
+            self.busy_seconds += worker.seconds
+            self._fleet.release(worker, succeeded=True)  # first, so that it works while we reply
+            self._deliver(batch.jobs, result)
+
+    def _isolate(self, batch: Batch, failure: Exception, part: int | None = None) -> None:
+        """Reruns a failed batch in halves, or one by one where each try costs a worker."""
+        error = failure if isinstance(failure, GatewayError) else ModelFailed(str(failure))
+        jobs, died = batch.jobs, isinstance(error, WorkerDied)
+        # A lone request gets a second chance only after a death, which may have come from outside.
+        if self.policy.retry and (len(jobs) > 1 or (died and not batch.after_death)):
+            part = 1 if died or isinstance(error, TimedOut) else part or (len(jobs) + 1) // 2
+            self._reruns.extend(_batch_of(jobs[at : at + part], died) for at in range(0, len(jobs), part))
+            return
+        if died:
+            error = WorkerDied("the worker died while it ran this request")
+        elif len(jobs) > 1 and error.status == 400:  # the message is about someone's data, perhaps another's
+            error = ModelFailed("a request in this batch was refused, and `retry` is off")
+        for job in jobs:
+            job.caller.reject(error if error.status == 400 else error.within(f"model '{self._name}'"))
+
+
+def _batch_of(jobs: list[Job], after_death: bool) -> Batch:
+    return Batch(jobs, sum(job.form.rows for job in jobs), after_death)

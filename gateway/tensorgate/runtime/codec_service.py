@@ -1,0 +1,41 @@
+"""The service of a codec worker: the gateway's own heavy work, done away from its event loop."""
+
+from __future__ import annotations
+
+import logging
+import pkgutil
+from typing import Any
+
+from tensorgate.contract.dtypes import Tensors
+from tensorgate.interface.interface import Interface
+from tensorgate.registry import Registry
+
+KEPT_INTERFACES = 256
+
+
+class CodecService:
+    def __init__(self) -> None:
+        logging.getLogger("tensorgate.registry").disabled = True  # the gateway has reported broken plugins
+        self._registry = Registry.discover()
+        self._interfaces: dict[int, Interface] = {}
+
+    def use(self, number: int, recipe: dict[str, Any] | None, method: str, *arguments: Any) -> Any:
+        """Calls a method below with an interface. The recipe comes along when this worker lacks it."""
+        if recipe is not None:
+            if len(self._interfaces) == KEPT_INTERFACES:
+                self._interfaces.clear()
+            self._interfaces[number] = Interface(recipe, self._registry.steps)
+        return getattr(self, method)(self._interfaces[number], *arguments)
+
+    def prepare(self, interface: Interface, read: str, options: dict[str, str], body: Any) -> Any:
+        prepared = interface.prepare(pkgutil.resolve_name(read)(body, options, interface))
+        return [prepared.parts, prepared.outputs, prepared.notes]
+
+    def finish(self, interface: Interface, outputs: Tensors, inputs: Tensors) -> Tensors:
+        return interface.finish(outputs, inputs)
+
+    def try_out(self, interface: Interface, runs: Any) -> dict[str, Any]:
+        return interface.try_out(runs)
+
+    def run(self, function: str, *arguments: Any) -> Any:
+        return pkgutil.resolve_name(function)(*arguments)

@@ -1,0 +1,192 @@
+"""The codec workers, which read large bodies, decode pictures and write large replies.
+
+They are processes, not threads: the JSON libraries hold the GIL, a decoder that crashes on a bad file
+takes only itself down, and their memory goes back to the system when they retire.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import logging
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from tensorgate.errors import GatewayError, LoadError, Unavailable, WorkerDied
+from tensorgate.interface.interface import Interface
+from tensorgate.runtime.calls import Caller
+from tensorgate.runtime.codec_service import KEPT_INTERFACES
+from tensorgate.runtime.machine import usable_cores
+from tensorgate.runtime.process import Done, Launch, Worker, settle, thread_environ
+
+log = logging.getLogger(__name__)
+
+INLINE_BYTES = 128 << 10
+"""Work on up to this much JSON is quicker done on the event loop than handed over."""
+
+_TIMEOUT_SECONDS = 120
+_IDLE_SECONDS = 60
+
+_numbers = itertools.count()
+
+
+def import_string(function: Callable[..., Any]) -> str:
+    return f"{function.__module__}:{function.__name__}"
+
+
+@dataclass(eq=False)
+class Shared:
+    """An interface, under the number by which codec workers remember it."""
+
+    interface: Interface
+    number: int = field(default_factory=lambda: next(_numbers))
+
+
+@dataclass(slots=True)
+class _Task:
+    shared: Shared | None
+    method: str
+    arguments: Sequence[Any]
+    done: Done
+    caller: Caller | None
+    retried: bool = False
+
+
+class Codecs:
+    """Starts workers as work queues up, to one per core, and retires all but one when it ebbs."""
+
+    def __init__(
+        self, environ: Mapping[str, str], label: str = "codec", timeout: float = _TIMEOUT_SECONDS
+    ) -> None:
+        self._launch = Launch(
+            label, "tensorgate.runtime.codec_service:CodecService", {**environ, **thread_environ(1)}
+        )
+        self._timeout = timeout
+        self._queues: dict[Shared | None, deque[_Task]] = {}
+        self._known: dict[Worker, set[int]] = {}
+        self._idle: dict[Worker, float] = {}
+        self._lives: set[asyncio.Task[None]] = set()
+        self._starting = 0
+        self._closed = False
+
+    def submit(
+        self,
+        shared: Shared | None,
+        method: str,
+        arguments: Sequence[Any],
+        done: Done,
+        caller: Caller | None = None,
+    ) -> None:
+        """Queues a call of a `CodecService` method. If `caller` goes first, `done` gets None."""
+        self._queues.setdefault(shared, deque()).append(_Task(shared, method, arguments, done, caller))
+        self._dispatch()
+
+    async def ask(self, shared: Shared | None, method: str, *arguments: Any) -> Any:
+        future = asyncio.get_running_loop().create_future()
+        self.submit(shared, method, arguments, settle(future))
+        return await future
+
+    def warm_up(self) -> None:
+        if not self._lives:
+            self._add_worker()
+
+    async def close(self) -> None:
+        self._closed = True
+        for life in self._lives:
+            life.cancel()
+        await asyncio.gather(*self._lives, return_exceptions=True)
+        self._dispatch()
+
+    def _dispatch(self) -> None:
+        if self._closed:
+            self._fail_all(Unavailable("the gateway is stopping"))
+        while self._queues and self._idle:
+            task = self._next_task()
+            if task.caller is not None and task.caller.gone:
+                task.done(None)
+            else:
+                self._run(self._idle.popitem()[0], task)  # the most recently used, so that the others retire
+        if len(self._lives) < usable_cores() and self._starting < sum(map(len, self._queues.values())):
+            self._add_worker()
+
+    def _next_task(self) -> _Task:
+        """Models take turns, so that a flood of photos for one does not starve another."""
+        owner = next(iter(self._queues))
+        queue = self._queues.pop(owner)
+        task = queue.popleft()
+        if queue:
+            self._queues[owner] = queue
+        return task
+
+    def _run(self, worker: Worker, task: _Task) -> None:
+        method, arguments = task.method, task.arguments
+        if task.shared is not None:
+            known, recipe = self._known[worker], None
+            if task.shared.number not in known:
+                if len(known) == KEPT_INTERFACES:
+                    known.clear()
+                known.add(task.shared.number)
+                recipe = task.shared.interface.recipe
+            method, arguments = "use", (task.shared.number, recipe, method, *arguments)
+        worker.call(method, arguments, partial(self._done, worker, task), self._timeout)
+
+    def _done(self, worker: Worker, task: _Task, result: Any) -> None:
+        retry = isinstance(result, WorkerDied) and not task.retried
+        if retry:
+            task.retried = True
+            self._queues.setdefault(task.shared, deque()).appendleft(task)
+        self._release(worker)
+        if not retry:
+            task.done(result)
+
+    def _release(self, worker: Worker) -> None:
+        if worker.alive:
+            self._idle[worker] = asyncio.get_running_loop().time()
+        self._dispatch()
+
+    def _fail_all(self, error: GatewayError) -> None:
+        while self._queues:
+            self._next_task().done(error)
+
+    def _add_worker(self) -> None:
+        self._starting += 1
+        life = asyncio.create_task(self._live())
+        self._lives.add(life)
+        life.add_done_callback(self._ended)
+
+    def _ended(self, life: asyncio.Task[None]) -> None:
+        self._lives.discard(life)
+        if not life.cancelled() and (error := life.exception()):
+            log.error("[%s] cannot start a worker: %s", self._launch.label, error)
+            if not self._known:
+                self._fail_all(Unavailable("no codec worker could be started; see the gateway's log"))
+        self._dispatch()
+
+    async def _live(self) -> None:
+        worker = None
+        try:
+            try:
+                worker = await Worker.spawn(self._launch)
+                await worker.ask("run", "os:getpid", timeout=_TIMEOUT_SECONDS)
+            except WorkerDied:
+                raise LoadError(worker.last_output() if worker else "") from None
+            finally:
+                self._starting -= 1
+            self._known[worker] = set()
+            self._release(worker)
+            while not (worker.exited.done() or self._is_spare(worker)):
+                await asyncio.wait([worker.exited], timeout=_IDLE_SECONDS / 4)
+            if worker.exited.done():
+                log.warning("[%s] the worker %s", self._launch.label, worker.exited.result())
+        finally:
+            if worker is not None:
+                self._idle.pop(worker, None)
+                self._known.pop(worker, None)
+                await worker.stop()
+
+    def _is_spare(self, worker: Worker) -> bool:
+        now = asyncio.get_running_loop().time()
+        return len(self._known) > 1 and now - self._idle.get(worker, now) > _IDLE_SECONDS

@@ -1,0 +1,168 @@
+"""The supervised workers of one model."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from tensorgate.errors import LoadError, TimedOut, WorkerDied
+from tensorgate.runner import ModelSource
+from tensorgate.runtime.process import Launch, Worker
+
+log = logging.getLogger(__name__)
+
+LOAD_SECONDS = 600
+
+_FAILED_STARTS_TO_GIVE_WAY = 3
+_DEATHS_IN_A_CRASH_LOOP = 5
+_CRASH_LOOP_SECONDS = 30
+_MAX_BACKOFF_SECONDS = 30
+
+
+class Fleet:
+    def __init__(self, launch: Launch, runner: str, source: ModelSource) -> None:
+        self.idle: list[Worker] = []
+        self.workers: list[Worker] = []
+        self.restarts = 0
+        self.failure: str | None = None
+        """Why no worker can be started, while that lasts."""
+        self.on_change: Callable[[], None] = lambda: None
+        """Called when a worker becomes idle, or `failure` is set."""
+        self._launch = launch
+        self._runner = runner
+        self._source = source
+        self._signature: Any = None
+        self._supervisors: set[asyncio.Task[None]] = set()
+        self._claims: dict[Worker, asyncio.Future[None]] = {}
+        self._deaths: deque[float] = deque(maxlen=_DEATHS_IN_A_CRASH_LOOP)
+
+    @property
+    def size(self) -> int:
+        return len(self._supervisors)
+
+    @property
+    def threads(self) -> int:
+        return self._source.threads
+
+    @property
+    def crashing(self) -> bool:
+        """Workers cannot start, or have died again and again with no good run in between."""
+        looping = len(self._deaths) == self._deaths.maxlen
+        return bool(self.failure) or (looping and time.monotonic() - self._deaths[-1] < _CRASH_LOOP_SECONDS)
+
+    async def add(self) -> dict[str, Any]:
+        """Starts one more worker, and returns what it says about the model."""
+        worker, loaded = await self._start()
+        self._enlist(worker)
+        supervisor = asyncio.create_task(self._supervise(worker))
+        self._supervisors.add(supervisor)
+        supervisor.add_done_callback(self._supervisors.discard)
+        return loaded
+
+    async def retire_one(self) -> None:
+        worker = self.workers[-1]
+        if await self._claim(worker):
+            self.workers.remove(worker)
+            await worker.stop()
+
+    async def set_threads(self, count: int) -> bool:
+        """One worker at a time, so that the others keep serving. Returns whether the backend can."""
+        self._source = replace(self._source, threads=count)
+        changed = True
+        for worker in list(self.workers):
+            if await self._claim(worker):
+                try:
+                    changed &= await worker.ask("set_threads", count, timeout=LOAD_SECONDS)
+                except Exception:
+                    worker.kill()  # its replacement starts with the new count
+                self.release(worker)
+        return changed
+
+    def release(self, worker: Worker, succeeded: bool = False) -> None:
+        if succeeded and self._deaths:
+            self._deaths.clear()
+        if self._claims and (claim := self._claims.pop(worker, None)) and not claim.done():
+            claim.set_result(None)
+        elif worker.alive:
+            self.idle.append(worker)
+        self.on_change()
+
+    async def close(self) -> None:
+        supervisors, workers = list(self._supervisors), list(self.workers)
+        self.idle.clear()
+        self.workers.clear()
+        for supervisor in supervisors:
+            supervisor.cancel()
+        await asyncio.gather(*supervisors, *(worker.stop() for worker in workers), return_exceptions=True)
+
+    async def _claim(self, worker: Worker) -> bool:
+        """Takes a worker out of service as soon as it is idle."""
+        if worker in self.idle:
+            self.idle.remove(worker)
+        elif worker.alive:
+            claim = self._claims[worker] = asyncio.get_running_loop().create_future()
+            await claim
+        return worker.alive
+
+    async def _start(self) -> tuple[Worker, dict[str, Any]]:
+        worker = await Worker.spawn(self._launch)
+        try:
+            loaded = await worker.ask("load", self._runner, self._source, timeout=LOAD_SECONDS)
+            if self._signature not in (None, loaded["signature"]):
+                raise LoadError("the model's files changed its inputs or outputs; restart the gateway")
+        except (WorkerDied, TimedOut) as error:
+            ending = await worker.exited if isinstance(error, WorkerDied) else f"gave {error}"
+            raise LoadError(
+                f"loading {self._source.path}, the worker {ending}{worker.last_output()}"
+            ) from None
+        except BaseException:
+            await worker.stop()
+            raise
+        self._signature = loaded["signature"]
+        self._source = replace(self._source, memo=loaded["memo"])
+        return worker, loaded
+
+    def _enlist(self, worker: Worker) -> None:
+        self.failure = None
+        self.workers.append(worker)
+        self.release(worker)
+
+    async def _supervise(self, worker: Worker) -> None:
+        while True:
+            ending = await asyncio.shield(worker.exited)
+            if worker not in self.workers:
+                return
+            self.workers.remove(worker)
+            died_idle = worker in self.idle
+            if died_idle:
+                self.idle.remove(worker)
+            self.restarts += 1
+            self._deaths.append(time.monotonic())
+            log.warning(
+                "[%s] the worker %s; starting another%s", self._launch.label, ending, worker.last_output()
+            )
+            if died_idle and self.crashing:
+                await asyncio.sleep(2)
+            worker = await self._restart()
+            self._enlist(worker)
+
+    async def _restart(self) -> Worker:
+        failures = 0
+        while True:
+            try:
+                return (await self._start())[0]
+            except Exception as error:
+                failures += 1
+                delay = min(0.1 * 2 ** min(failures, 10), _MAX_BACKOFF_SECONDS)
+                log.error(
+                    "[%s] cannot start a worker, next try in %g s: %s", self._launch.label, delay, error
+                )
+                if failures >= _FAILED_STARTS_TO_GIVE_WAY and not self.workers:
+                    self.failure = str(error)
+                    self.on_change()
+            await asyncio.sleep(delay)

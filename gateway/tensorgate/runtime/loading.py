@@ -1,0 +1,208 @@
+"""Bringing a model from its config entry to serving: environment, worker, interface, probe."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tensorgate.config.schema import InputConfig, ModelConfig, TensorConfig
+from tensorgate.contract.dtypes import Tensors
+from tensorgate.contract.samples import sample_tensors
+from tensorgate.errors import GatewayError, LoadError
+from tensorgate.interface.interface import Interface
+from tensorgate.locations import split_attribute
+from tensorgate.plugin import Backend
+from tensorgate.registry import Registry
+from tensorgate.runner import Declared, ModelSource
+from tensorgate.runtime import hub, probe
+from tensorgate.runtime.batcher import Batcher, Policy
+from tensorgate.runtime.calls import Answer, Form, Job, Waiter
+from tensorgate.runtime.codecs import Codecs, Shared
+from tensorgate.runtime.environments import interpreter_for
+from tensorgate.runtime.fleet import LOAD_SECONDS, Fleet
+from tensorgate.runtime.machine import usable_cores
+from tensorgate.runtime.probe import Cost, Finding
+from tensorgate.runtime.process import Launch, thread_environ
+from tensorgate.runtime.serving import Serving
+
+log = logging.getLogger(__name__)
+
+_DEFAULT_MAX_ROWS = 64
+
+
+@dataclass(frozen=True)
+class Services:
+    """What all the models of one gateway share."""
+
+    registry: Registry
+    codecs: Codecs
+    environ: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Loaded:
+    serving: Serving
+    backend: str
+    batching: str
+    """Why batching is on or off."""
+    notes: list[str]
+
+
+async def load_model(name: str, config: ModelConfig, services: Services, cleanup: AsyncExitStack) -> Loaded:
+    """Whatever is started is entered into `cleanup`, whether or not the load succeeds."""
+    entry = await hub.localize(config.model_dump(mode="json", exclude_unset=True))
+    config = ModelConfig.model_validate(entry)
+    source = _source(config)
+    backend = services.registry.backend_for(config.backend, source.path)
+    if source.weights and not backend.takes_weights:
+        raise LoadError(f"the {backend.name} backend takes no `weights`", ["weights"])
+    if any(entry.image for entry in config.inputs.values()):
+        services.codecs.warm_up()
+    launch = Launch(
+        name,
+        "tensorgate.worker.host:ModelHost",
+        {
+            **services.environ,
+            **thread_environ(config.threads or max(1, usable_cores() // (config.replicas or 1))),
+        },
+        await interpreter_for(backend, config.environment),
+        [backend.runner],
+        logging.INFO if backend.runs_plain_code else logging.DEBUG,
+    )
+    fleet = Fleet(launch, backend.runner, source)
+    cleanup.push_async_callback(fleet.close)
+    loaded = await fleet.add()
+    for note in loaded["notes"]:
+        log.info("[%s] %s", name, note)
+
+    recipe = {
+        "signature": loaded["signature"],
+        "inputs": entry.get("inputs", {}),
+        "outputs": entry.get("outputs", {}),
+    }
+    draft = Interface(recipe, services.registry.steps)
+    trials = _Trials(name, draft, fleet, config.timeout)
+    wants_batches = config.batch.enabled if config.batch else not backend.runs_plain_code
+    if wants_batches or draft.has_output_steps or not backend.runs_plain_code:
+        await trials.find_size()
+    policy = Policy(config.timeout, config.retry)
+    batching, cost = await _decide_batching(config, backend, trials, policy)
+    runs = await trials.sample_runs() if draft.has_output_steps else []
+    if draft.heavy_inputs or draft.heavy_outputs:
+        recipe |= await services.codecs.ask(Shared(draft), "try_out", runs)
+    else:
+        recipe |= draft.try_out(runs)
+
+    await _add_replicas(fleet, (config.replicas or 1) - 1)
+    serving = Serving(name, Interface(recipe, services.registry.steps), fleet, policy, services.codecs)
+    stated = config.batch and config.batch.max_size
+    serving.slice_rows = stated or max(policy.max_rows, int(0.05 / cost.per_row) if cost else 1 << 62)
+    return Loaded(serving, backend.name, batching, loaded["notes"])
+
+
+def _source(config: ModelConfig) -> ModelSource:
+    path, attribute = split_attribute(config.path)
+    for key, location in (("path", path), ("weights", config.weights)):
+        if location is not None and not os.path.exists(location):
+            raise LoadError(f"{location} does not exist", [key])
+    return ModelSource(
+        Path(path),
+        attribute,
+        Path(config.weights) if config.weights else None,
+        _declared(config.inputs),
+        _declared(config.outputs),
+        config.options,
+        config.threads or 1,
+    )
+
+
+def _declared(entries: Mapping[str, TensorConfig]) -> tuple[Declared, ...]:
+    declared: dict[str, Declared] = {}
+    for name, entry in entries.items():
+        # With steps, a range is about what clients send and not about the tensor.
+        bounds = entry.range if isinstance(entry, InputConfig) and not entry.steps else None
+        declared.setdefault(
+            entry.tensor or name, Declared(entry.tensor or name, entry.dtype, entry.shape, bounds)
+        )
+    return tuple(declared.values())
+
+
+async def _add_replicas(fleet: Fleet, count: int) -> None:
+    for result in await asyncio.gather(*(fleet.add() for _ in range(count)), return_exceptions=True):
+        if isinstance(result, BaseException):
+            raise result
+
+
+class _Trials:
+    """Runs of made-up inputs, one at a time, that survive a crash as any request would."""
+
+    def __init__(self, name: str, interface: Interface, fleet: Fleet, timeout: float) -> None:
+        self.specs = list(interface.tensors.values())
+        self.free: int | None = None
+        # The first run of a model is often far slower than the `timeout` meant for the rest.
+        policy = Policy(min(max(timeout, 30), LOAD_SECONDS), retry=False)
+        self._batcher = Batcher(name, fleet, policy, interface.output_tensors, self._deliver)
+        self._outputs = interface.output_tensors
+
+    async def run(self, tensors: Tensors) -> Tensors:
+        waiter = Waiter()
+        self._batcher.add([Job(waiter, Form.of(tensors, self._outputs, {}), tuple(tensors.values()))])
+        return await waiter.future
+
+    async def time_run(self, tensors: Tensors) -> float:
+        before = self._batcher.busy_seconds
+        await self.run(tensors)
+        return self._batcher.busy_seconds - before
+
+    async def find_size(self) -> None:
+        self.free = await probe.first_working_size(self.run, self.specs)
+
+    async def sample_runs(self) -> list[tuple[int, Tensors, Tensors]]:
+        """Runs of two sizes, to show which axes of a step's result are free."""
+        runs: list[Any] = []
+        if self.free is None:
+            return runs
+        for rows, sizes in ((1, [self.free]), (2, [self.free * 2, self.free])):
+            for free in sizes:
+                inputs = sample_tensors(self.specs, rows, free)
+                try:
+                    runs.append((rows, inputs, await self.run(inputs)))
+                    break
+                except GatewayError:
+                    continue
+        return runs
+
+    def _deliver(self, jobs: list[Job], outputs: Tensors) -> None:
+        jobs[0].caller.resolve(Answer("", "", outputs), jobs[0].form, 0)
+
+
+async def _decide_batching(
+    config: ModelConfig, backend: Backend, trials: _Trials, policy: Policy
+) -> tuple[str, Cost | None]:
+    batch = config.batch
+    if batch is not None and not batch.enabled:
+        return "the config turns it off", None
+    if batch is None and backend.runs_plain_code:
+        return "plain code is batched only when `batch` is set", None
+    verdict = await probe.probe_rows(trials.run, trials.specs, trials.free)
+    if batch is not None and verdict.finding is Finding.MIXED:
+        raise LoadError(f"batching would give wrong answers: {verdict.reason}; set `batch: false`", ["batch"])
+    if verdict.finding is not Finding.INDEPENDENT and (
+        batch is None or verdict.finding is not Finding.UNPROVEN
+    ):
+        return verdict.reason, None
+    cost = None
+    if verdict.finding is Finding.INDEPENDENT and trials.free and not backend.runs_plain_code:
+        try:
+            cost = await probe.measure(trials.time_run, trials.specs, trials.free)
+        except GatewayError:
+            return "it fails on a larger made-up batch", None
+    policy.max_rows = (batch and batch.max_size) or (cost.best_rows if cost else _DEFAULT_MAX_ROWS)
+    policy.max_wait = batch.max_wait_ms / 1000 if batch else 0
+    return (verdict.reason if verdict.finding is Finding.INDEPENDENT else "the config turns it on"), cost

@@ -1,0 +1,34 @@
+"""What this process may really use of the machine."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import psutil
+
+
+@cache
+def usable_cores() -> int:
+    """Respects the CPU affinity and a cgroup's quota."""
+    import loky
+
+    return int(loky.cpu_count())
+
+
+def spare_memory() -> int:
+    spare: int = psutil.virtual_memory().available
+    with suppress(OSError, ValueError):  # no cgroup, or one without a limit
+        limit, used = (
+            int(Path("/sys/fs/cgroup", name).read_text()) for name in ("memory.max", "memory.current")
+        )
+        return min(spare, limit - used)
+    return spare
+
+
+def resident_memory(pid: int) -> int:
+    try:
+        return int(psutil.Process(pid).memory_info().rss)
+    except psutil.Error:
+        return 0

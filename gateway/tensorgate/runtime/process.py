@@ -1,0 +1,227 @@
+"""One worker process, from the gateway's side."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib.util
+import json
+import logging
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tensorgate.errors import GatewayError, LoadError, TimedOut, WorkerDied
+from tensorgate.worker import bootstrap
+from tensorgate.worker.channel import Channel, create_memory
+
+log = logging.getLogger(__name__)
+
+Done = Callable[[Any], None]
+"""Gets a call's result, or the exception that stands for it."""
+
+_MAX_LINE_BYTES = 4096
+_STOP_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Launch:
+    label: str
+    service: str
+    environ: Mapping[str, str]
+    python: str = sys.executable
+    modules: Sequence[str] = ()
+    """Import strings whose packages the worker takes from the gateway's installation."""
+    log_level: int = logging.INFO
+
+    def command(self, descriptors: list[int]) -> list[str]:
+        names = {name.partition(":")[0].partition(".")[0] for name in (self.service, *self.modules)}
+        packages = {name: _folder_of(name) for name in names}
+        launch = {
+            "service": self.service,
+            "packages": packages,
+            "descriptors": descriptors,
+            "parent": os.getpid(),
+        }
+        isolated = [] if self.python == sys.executable else ["-I"]
+        return [self.python, *isolated, "-u", bootstrap.__file__, json.dumps(launch)]
+
+
+def _folder_of(name: str) -> str:
+    spec = importlib.util.find_spec(name)
+    if spec is None or spec.origin is None:
+        raise LoadError(f"the backend's module '{name}' is not installed")
+    return str(Path(spec.origin).parents[1 if spec.submodule_search_locations else 0])
+
+
+class Worker(asyncio.SubprocessProtocol):
+    """Takes one call at a time. If the process dies or hangs, the call ends with that as its error."""
+
+    pid: int
+    _transport: asyncio.SubprocessTransport
+
+    def __init__(self, launch: Launch, channel: Channel) -> None:
+        self._loop = asyncio.get_running_loop()
+        self.alive = True
+        self.seconds = 0.0
+        """How long the process spent on its last successful call."""
+        self.exited: asyncio.Future[str] = self._loop.create_future()
+        self._launch = launch
+        self._channel = channel
+        self._done: Done | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._last_lines: deque[str] = deque(maxlen=30)
+        self._partial_line = b""
+        self._loop.add_reader(channel.connection, self._receive)
+
+    @classmethod
+    async def spawn(cls, launch: Launch) -> Worker:
+        ours, theirs = socket.socketpair()
+        requests, replies = create_memory(), create_memory()
+        worker = cls(launch, Channel(ours, requests, replies, borrow=False))
+        descriptors = [theirs.fileno(), replies, requests]
+        try:
+            await worker._loop.subprocess_exec(
+                lambda: worker,
+                *launch.command(descriptors),
+                stdin=subprocess.DEVNULL,
+                stderr=subprocess.STDOUT,
+                pass_fds=descriptors,
+                env=dict(launch.environ),
+                start_new_session=True,  # Ctrl-C is for the gateway, and a group can be ended as one
+            )
+        except BaseException as error:
+            worker._hang_up()
+            if isinstance(error, OSError):
+                raise LoadError(f"cannot run {launch.python}: {error.strerror}", ["environment"]) from None
+            raise
+        finally:
+            theirs.close()
+        return worker
+
+    def call(self, method: str, arguments: Sequence[Any], done: Done, timeout: float) -> None:
+        self._done = done
+        if not self.alive:
+            self._loop.call_soon(self._finish, WorkerDied("the worker died"))
+            return
+        self._timer = self._loop.call_later(timeout, self._give_up, timeout)
+        try:
+            self._channel.send([method, arguments])
+        except OSError:
+            self._loop.call_soon(self.kill)
+
+    async def ask(self, method: str, *arguments: Any, timeout: float) -> Any:
+        future = self._loop.create_future()
+        self.call(method, arguments, settle(future), timeout)
+        return await future
+
+    def kill(self, error: GatewayError | None = None) -> None:
+        self._hang_up()
+        if not self.exited.done():
+            self._kill_group()
+        self._finish(error or WorkerDied("the worker died"))
+
+    async def stop(self) -> None:
+        """Lets an idle process exit by itself, so that its exit handlers run."""
+        if self._done is None:
+            self._hang_up()
+            await asyncio.wait([self.exited], timeout=_STOP_SECONDS)
+        self.kill()
+        await asyncio.wait([self.exited])
+
+    def last_output(self) -> str:
+        return "".join(f"\n  | {line}" for line in self._last_lines)
+
+    def _receive(self) -> None:
+        try:
+            status, result, detail = self._channel.receive()
+        except (EOFError, OSError):
+            # Wait for the exit status, unless the process closed its socket and lives on.
+            self._hang_up()
+            self._loop.call_later(_STOP_SECONDS, self.kill)
+            return
+        if status == "ok":
+            self.seconds = detail
+        elif status == "load":
+            result = LoadError(result, detail)
+        else:
+            result = GatewayError.from_code(status, result)
+            if detail:
+                log.error("[%s] %s", self._launch.label, detail.rstrip())
+        self._finish(result)
+
+    def _finish(self, result: Any) -> None:
+        done, self._done = self._done, None
+        if self._timer is not None:
+            self._timer.cancel()
+        if done is not None:
+            done(result)
+
+    def _give_up(self, timeout: float) -> None:
+        self.kill(TimedOut(f"no answer within the timeout of {timeout:g} s"))
+
+    def _hang_up(self) -> None:
+        if self.alive:
+            self.alive = False
+            self._loop.remove_reader(self._channel.connection)
+            self._channel.close()
+
+    def _kill_group(self) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, signal.SIGKILL)
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = transport  # type: ignore[assignment]
+        self.pid = self._transport.get_pid()
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        *lines, rest = (self._partial_line + data).split(b"\n")
+        self._partial_line = rest[:_MAX_LINE_BYTES]
+        for line in filter(bytes.strip, lines):
+            text = "".join(filter(str.isprintable, line[:_MAX_LINE_BYTES].decode(errors="replace")))
+            self._last_lines.append(text)
+            log.log(self._launch.log_level, "[%s] %s", self._launch.label, text)
+
+    def process_exited(self) -> None:
+        self._kill_group()  # whatever the model's code started
+        self._hang_up()
+        self._loop.call_later(0.02, self._report_exit)  # its last output may still be in the pipe
+
+    def _report_exit(self) -> None:
+        code = self._transport.get_returncode() or 0
+        self._transport.close()
+        self.exited.set_result(
+            f"was killed by signal {-code} ({signal.strsignal(-code)})"
+            if code < 0
+            else f"exited with status {code}"
+        )
+        self.kill()
+
+
+def settle(future: asyncio.Future[Any]) -> Done:
+    def done(result: Any) -> None:
+        if not future.done():
+            (future.set_exception if isinstance(result, Exception) else future.set_result)(result)
+
+    return done
+
+
+def worker_environ(secrets: Sequence[str]) -> dict[str, str]:
+    """The gateway's environment without its keys, and with allocator settings that suit big tensors."""
+    defaults = {
+        # Otherwise glibc hands each large buffer back to the kernel, and the next request faults it in.
+        "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+        "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+    }
+    return defaults | {name: value for name, value in os.environ.items() if value.strip() not in secrets}
+
+
+def thread_environ(threads: int) -> dict[str, str]:
+    return dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), str(threads))

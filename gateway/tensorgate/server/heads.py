@@ -1,0 +1,66 @@
+"""Which request heads the short lane may take, and what they mean."""
+
+from __future__ import annotations
+
+import httptools
+
+from tensorgate.errors import GatewayError
+from tensorgate.protocols.rest.predict import PREDICT_PATH, Plan, plan_request
+from tensorgate.runtime.gateway import Gateway
+from tensorgate.server.access import Access
+
+_MAX_HEAD_BYTES = 8192
+_MAX_KNOWN = 2048
+_FOR_UVICORN = {"transfer-encoding", "expect", "upgrade"}
+
+
+class Heads:
+    """A head's meaning depends on its bytes alone, and clients repeat them, so each is parsed once."""
+
+    def __init__(self, gateway: Gateway) -> None:
+        self.known: dict[bytes, tuple[Plan, int]] = {}
+        self._gateway = gateway
+        self._access = Access(gateway.config.server)
+
+    def read(self, head: bytes) -> tuple[Plan, int] | None:
+        """The plan and body size of a plain, admitted predict request. All else is for the ASGI app."""
+        if len(head) > _MAX_HEAD_BYTES or not head.startswith(b"POST /models/"):
+            return None
+        request = _Head()
+        parser = httptools.HttpRequestParser(request)
+        request.parser = parser
+        try:
+            parser.feed_data(head + b"\r\n\r\n")
+            path, _, query = request.url.decode("ascii").partition("?")
+            match = PREDICT_PATH.fullmatch(path)
+            headers = request.headers
+            if not (match and request.plain and "content-length" in headers) or headers.keys() & _FOR_UVICORN:
+                return None
+            self._access.check(headers)
+            plan = plan_request(self._gateway, match["name"], match["version"], query, headers)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade, UnicodeDecodeError, GatewayError):
+            return None
+        finally:
+            del request.parser
+        if len(self.known) == _MAX_KNOWN:
+            self.known.clear()
+        meaning = self.known[head] = (plan, int(headers["content-length"]))
+        return meaning
+
+
+class _Head:
+    parser: httptools.HttpRequestParser
+
+    def __init__(self) -> None:
+        self.url = b""
+        self.headers: dict[str, str] = {}
+        self.plain = False
+
+    def on_url(self, url: bytes) -> None:
+        self.url += url
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self.headers.setdefault(name.decode("latin-1").lower(), value.decode("latin-1").strip())
+
+    def on_headers_complete(self) -> None:
+        self.plain = self.parser.get_http_version() == "1.1" and self.parser.should_keep_alive()

@@ -1,0 +1,85 @@
+"""Steps that turn a model's scores into probabilities and labels."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from pydantic import Field
+
+from tensorgate.config.fields import Count, Location
+from tensorgate.contract.dtypes import Array, objects
+from tensorgate.steps.arithmetic import as_float
+from tensorgate.steps.base import Context, Step
+from tensorgate.steps.labels import read_labels
+
+
+class Softmax(Step):
+    places = ("output",)
+    shorthand = "axis"
+
+    axis: int = -1
+
+    def apply(self, array: Array, context: Context) -> Array:
+        scores = as_float(array)
+        powers = np.exp(scores - scores.max(self.axis, keepdims=True))
+        result: Array = powers / powers.sum(self.axis, keepdims=True)
+        return result
+
+    def check(self, array: Array, context: Context) -> None:
+        if self.axis % array.ndim == 0 and array.ndim > 1:
+            raise ValueError("a softmax over the batch axis would mix requests")
+        if array.shape[self.axis] == 1:
+            raise ValueError("a softmax over one score is always 1")
+        if array.min() >= 0 and np.allclose(as_float(array).sum(self.axis), 1, atol=2e-3):
+            raise ValueError(
+                "this output is a softmax already, and a second one flattens it; remove the step"
+            )
+
+
+class Classify(Step):
+    places = ("output",)
+    shorthand = "labels"
+
+    labels: Location | None = None
+    top: Count = 1
+    names: tuple[str, str] = Field(("label", "prob"), alias="as")
+
+    @classmethod
+    def expand(cls, value: object) -> object:
+        options = super().expand(value)
+        if isinstance(renames := options.get("as"), dict) and renames.keys() <= {"label", "prob"}:
+            return {**options, "as": [renames.get(name, name) for name in ("label", "prob")]}
+        return options
+
+    @cached_property
+    def _labels(self) -> Array | None:
+        return objects([label.encode() for label in read_labels(Path(self.labels))]) if self.labels else None
+
+    def apply(self, array: Array, context: Context) -> dict[str, Array]:
+        scores = as_float(array).reshape(len(array) if array.ndim > 1 else 1, -1)
+        if self.top == 1:
+            best = scores.argmax(1)[:, np.newaxis]
+        else:
+            best = np.argsort(-scores, axis=1, kind="stable")[:, : self.top]
+        label, prob = self.names
+        return {
+            label: best if self._labels is None else self._labels[best],
+            prob: scores[np.arange(len(scores))[:, np.newaxis], best],
+        }
+
+    def check(self, array: Array, context: Context) -> None:
+        sample = array.shape[1:] or array.shape
+        classes = max(sample)
+        if sum(size > 1 for size in sample) > 1:
+            raise ValueError(
+                f"classify takes one score per class, and each row here has shape {list(sample)}"
+            )
+        if self._labels is not None and len(self._labels) != classes:
+            file = Path(self.labels or "").name
+            raise ValueError(f"{file} has {len(self._labels)} labels, and the model has {classes} classes")
+        if self.top > classes:
+            raise ValueError(f"top is {self.top}, and the model has {classes} classes")
+        if self.names[0] == self.names[1]:
+            raise ValueError("`as` needs two different names")

@@ -1,0 +1,147 @@
+"""Messages between the gateway and one worker: JSON, with arrays and bytes as raw buffers.
+
+A message lies in shared memory, and the socket carries only its size. The two sides take turns, so
+each direction needs room for one message. The memory has no name, and goes when both processes do.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import mmap
+import os
+import socket
+import struct
+import sys
+import tempfile
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorgate.contract.dtypes import Array, dtype_name, numpy_dtype, objects
+
+_SIZES = struct.Struct("<QQ")
+_TAG = "\0"
+_ALIGNMENT = 64
+# Pages within this size are reused from message to message. Those beyond it go back to the system.
+_KEPT_BYTES = 32 << 20
+
+
+class Rows:
+    """Arrays that arrive as one, joined along their first axis with a single copy."""
+
+    __slots__ = ("parts",)
+
+    def __init__(self, parts: Sequence[Array]) -> None:
+        self.parts = parts
+
+
+def create_memory() -> int:
+    if sys.platform == "linux":
+        descriptor = os.memfd_create("tensorgate")
+    else:
+        with tempfile.TemporaryFile() as file:
+            descriptor = os.dup(file.fileno())
+    os.ftruncate(descriptor, _KEPT_BYTES)
+    return descriptor
+
+
+class _Memory:
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+        self._kept = self.map = mmap.mmap(descriptor, _KEPT_BYTES)
+
+    def reach(self, size: int, grow: bool) -> None:
+        if size <= _KEPT_BYTES:
+            self.map = self._kept
+            return
+        if grow:
+            os.ftruncate(self.descriptor, size)
+        self.map = mmap.mmap(self.descriptor, size)
+
+    def shrink(self) -> None:
+        if self.map is not self._kept:
+            self.map = self._kept
+            os.ftruncate(self.descriptor, _KEPT_BYTES)
+
+
+class Channel:
+    def __init__(self, connection: socket.socket, outgoing: int, incoming: int, borrow: bool) -> None:
+        """With `borrow`, received arrays are views that last until this side next sends."""
+        self.connection = connection
+        self._outgoing, self._incoming = _Memory(outgoing), _Memory(incoming)
+        self._borrow = borrow
+        self._buffers: list[tuple[int, Any, Any]] = []
+        self._size = 0
+        self._encode = json.JSONEncoder(default=self._place, check_circular=False).encode
+        self._decode = json.JSONDecoder(object_hook=self._restore).raw_decode
+
+    def send(self, message: Any) -> None:
+        self._size = 0
+        try:
+            text = self._encode(message).encode()
+            start, end = self._size, self._size + len(text)
+            self._outgoing.reach(end, grow=True)
+            memory = self._outgoing.map
+            for offset, data, shape in self._buffers:
+                if shape is None:
+                    memory[offset : offset + len(data)] = data
+                else:
+                    np.concatenate(data, out=np.ndarray(shape, data[0].dtype, memory, offset))
+        finally:
+            self._buffers.clear()
+        memory[start:end] = text
+        self.connection.sendall(_SIZES.pack(start, end))
+
+    def receive(self) -> Any:
+        """The next message. Raises `EOFError` when the other side has gone."""
+        sizes = self.connection.recv(_SIZES.size, socket.MSG_WAITALL)
+        if len(sizes) < _SIZES.size:
+            raise EOFError
+        start, end = _SIZES.unpack(sizes)
+        self._incoming.reach(end, grow=False)
+        message = self._decode(self._incoming.map[start:end].decode())[0]
+        if not self._borrow:  # the exchange is over, and nothing refers to the memory
+            self._incoming.shrink()
+            self._outgoing.shrink()
+        return message
+
+    def close(self) -> None:
+        self.connection.close()
+        for memory in (self._outgoing, self._incoming):
+            os.close(memory.descriptor)
+        del self._outgoing, self._incoming
+
+    def _place(self, value: Any) -> Any:
+        if isinstance(value, bytes):
+            return {_TAG: ["bytes", len(value), self._reserve(len(value), value, None)]}
+        if isinstance(value, Rows):
+            parts = value.parts
+            shape = (sum(map(len, parts)), *parts[0].shape[1:])
+        elif isinstance(value, np.ndarray):
+            shape = value.shape
+            parts = [np.atleast_1d(value if value.dtype.isnative else value.astype(value.dtype.name))]
+        else:
+            return str(value) if isinstance(value, os.PathLike) else vars(value)
+        if parts[0].dtype.kind == "O":
+            return {_TAG: ["objects", shape, [item for part in parts for item in part.flat]]}
+        offset = self._reserve(math.prod(shape) * parts[0].itemsize, parts, shape or (1,))
+        return {_TAG: [dtype_name(parts[0].dtype), shape, offset]}
+
+    def _reserve(self, size: int, data: Any, shape: Any) -> int:
+        offset = self._size
+        self._buffers.append((offset, data, shape))
+        self._size += size + -size % _ALIGNMENT
+        return offset
+
+    def _restore(self, members: dict[str, Any]) -> Any:
+        if _TAG not in members:
+            return members
+        kind, shape, place = members[_TAG]
+        if kind == "bytes":
+            return self._incoming.map[place : place + shape]
+        if kind == "objects":
+            return objects(place).reshape(shape)
+        view: Array = np.ndarray(shape, numpy_dtype(kind), self._incoming.map, place)
+        return view if self._borrow else view.copy()

@@ -1,0 +1,80 @@
+"""The service of a model's worker: holds its runner, and holds the runner to its signature."""
+
+from __future__ import annotations
+
+import pkgutil
+import re
+import traceback
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tensorgate.contract.dtypes import Array, Tensors, cast, is_ragged
+from tensorgate.contract.spec import TensorSpec, show_shape
+from tensorgate.errors import BadValue, LoadError, ModelFailed, summarize
+from tensorgate.runner import Declared, ModelSource, Runner
+from tensorgate.worker.usercode import to_array
+
+_DEBIAN_PACKAGES = {"libgomp.so.1": "libgomp1", "libGL.so.1": "libgl1", "libstdc++.so.6": "libstdc++6"}
+
+
+class ModelHost:
+    _runner: Runner
+    _outputs: dict[str, TensorSpec]
+    _stated_shapes: set[str]
+
+    def load(self, runner: str, fields: dict[str, Any]) -> dict[str, Any]:
+        fields |= {
+            side: tuple(Declared(**tensor) for tensor in fields[side]) for side in ("inputs", "outputs")
+        }
+        fields |= {key: Path(fields[key]) for key in ("path", "weights") if fields[key]}
+        source = ModelSource(**fields)
+        try:
+            self._runner = pkgutil.resolve_name(runner)(source)
+        except LoadError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise LoadError(_explain(error, source)) from error
+        self._outputs = {spec.name: spec for spec in self._runner.signature.outputs}
+        self._stated_shapes = {tensor.name for tensor in source.outputs if tensor.shape is not None}
+        return {"signature": self._runner.signature, "notes": self._runner.notes, "memo": source.memo}
+
+    def predict(self, inputs: Tensors, wanted: list[str]) -> Tensors:
+        outputs = self._runner.predict(inputs)
+        return {name: self._conform(self._outputs[name], outputs.get(name)) for name in wanted}
+
+    def set_threads(self, count: int) -> bool:
+        return self._runner.set_threads(count)
+
+    def _conform(self, spec: TensorSpec, value: Any) -> Array:
+        if value is None:
+            raise ModelFailed(f"the model returned no output '{spec.name}'")
+        array = value if type(value) is np.ndarray else to_array(value)
+        try:
+            if is_ragged(array):
+                return array
+            array = cast(array, spec.dtype)
+        except BadValue as error:
+            raise ModelFailed(f"the model's output '{spec.name}' is not {spec.dtype}: {error}") from None
+        # Shapes in model files are often wrong about results whose size depends on the data.
+        if spec.name in self._stated_shapes and not spec.admits(array.shape):
+            shapes = f"{show_shape(array.shape)}, not {show_shape(spec.shape)}"
+            raise ModelFailed(f"the model's output '{spec.name}' has shape {shapes}")
+        return array
+
+
+def _explain(error: BaseException, source: ModelSource) -> str:
+    if library := re.search(r"(\S+\.so[\d.]*): cannot open shared object", str(error)):
+        package = _DEBIAN_PACKAGES.get(library[1])
+        remedy = f"`apt install {package}` on Debian" if package else "or add its folder to LD_LIBRARY_PATH"
+        return (
+            f"the shared library {library[1]} is missing; install the system package that holds it ({remedy})"
+        )
+    if isinstance(error, ModuleNotFoundError):
+        return f"the module '{error.name}' is missing; add its package to `environment.requirements`"
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if Path(frame.filename).is_relative_to(source.path.parent)]
+    own = [frame for frame in own if "site-packages" not in frame.filename]
+    place = f"{Path(own[-1].filename).name}, line {own[-1].lineno}" if own else source.path.name
+    return f"{place}: {summarize(error)}"

@@ -1,0 +1,62 @@
+"""A worker's life: answer the gateway's calls, one at a time, until it hangs up."""
+
+from __future__ import annotations
+
+import ctypes
+import faulthandler
+import os
+import pkgutil
+import signal
+import socket
+import sys
+import time
+import traceback
+from typing import Any
+
+from tensorgate.errors import GatewayError, LoadError, ModelFailed
+from tensorgate.worker.channel import Channel
+
+_PR_SET_PDEATHSIG = 1
+
+
+def serve(service_name: str, descriptors: list[int], parent: int) -> None:
+    """Each call names a method of the service, and gives its arguments."""
+    _end_with(parent)
+    faulthandler.enable()
+    # A service manager signals every process of the service, and the gateway must drain first.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    channel = Channel(socket.socket(fileno=descriptors[0]), descriptors[1], descriptors[2], borrow=True)
+    service = pkgutil.resolve_name(service_name)()
+    try:
+        while True:
+            _answer(channel, service, *channel.receive())
+    except (EOFError, ConnectionError):
+        pass
+
+
+def _answer(channel: Channel, service: Any, method: str, arguments: list[Any]) -> None:
+    started = time.perf_counter()
+    try:
+        result = getattr(service, method)(*arguments)
+        channel.send(["ok", result, time.perf_counter() - started])
+    except LoadError as error:
+        if error.__cause__:
+            traceback.print_exception(error.__cause__)
+        channel.send(["load", str(error), error.key])
+    except GatewayError as error:
+        channel.send([error.code, error.message, None])
+    except Exception as error:
+        # The exception's own text may hold a path or a tensor, so only the log gets it.
+        summary = f"the model raised {type(error).__name__}; the gateway's log has the details"
+        channel.send([ModelFailed.code, summary, traceback.format_exc()[-4000:]])
+
+
+def _end_with(parent: int) -> None:
+    """A worker stuck in its framework would never see the socket close, so the kernel ends it."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != parent:
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""The backend for plain Python functions and classes."""
