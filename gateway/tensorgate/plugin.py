@@ -9,9 +9,10 @@ from typing import ClassVar
 
 import pluggy
 
+from tensorgate.runner import ModelSource
 from tensorgate.steps.base import Context, Step
 
-__all__ = ["Backend", "Context", "Requirements", "Step", "hookimpl"]
+__all__ = ["Backend", "Context", "ModelSource", "Requirements", "Step", "hookimpl"]
 
 hookimpl = pluggy.HookimplMarker("tensorgate")
 hookspec = pluggy.HookspecMarker("tensorgate")
@@ -23,6 +24,8 @@ class Requirements:
 
     packages: tuple[str, ...] = ()
     python: str = ">=3.10"
+    uv_options: tuple[str, ...] = ()
+    """Further arguments for `uv pip install`, such as an index."""
 
 
 class Backend:
@@ -35,6 +38,14 @@ class Backend:
     runs_plain_code: ClassVar[bool] = False
     """Its models may hold state or have side effects, so by default they get no batches or replicas."""
     takes_weights: ClassVar[bool] = False
+    runs_on_gpus: ClassVar[bool] = False
+    """Its runner obeys `ModelSource.gpu`."""
+    schemes: ClassVar[tuple[str, ...]] = ()
+    """A path such as `scheme://name` names one of this backend's models, and is no file."""
+
+    def requirements_for(self, source: ModelSource) -> Requirements:
+        """Override this where some models need more, such as a GPU build."""
+        return self.requirements
 
     def recognize(self, path: Path) -> int:
         """How sure this backend is that `path` is one of its models: 0 for not, and the highest wins."""

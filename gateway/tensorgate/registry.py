@@ -5,13 +5,12 @@ from __future__ import annotations
 import logging
 from dataclasses import dataclass, field
 from importlib.metadata import EntryPoint, entry_points
-from pathlib import Path
 
 import pluggy
 
 from tensorgate import plugin
 from tensorgate.errors import LoadError, suggest, summarize
-from tensorgate.plugin import Backend, Step
+from tensorgate.plugin import Backend, ModelSource, Step
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +59,14 @@ class Registry:
         self.steps |= steps
         self.origins |= dict.fromkeys(claims, _origin(entry))
 
-    def backend_for(self, name: str | None, path: Path) -> Backend:
+    def backend_for(self, name: str | None, source: ModelSource) -> Backend:
+        path = source.path
+        if source.scheme is not None:
+            owners = {scheme: backend for backend in self.backends.values() for scheme in backend.schemes}
+            if source.scheme not in owners:
+                hint = suggest(source.scheme, ["hf", *owners])
+                raise LoadError(f"no backend reads {source.scheme}:// paths; {hint}", ["path"])
+            return owners[source.scheme]
         if name is not None:
             if name not in self.backends:
                 raise LoadError(f"unknown backend '{name}'; {suggest(name, self.backends)}", ["backend"])

@@ -57,6 +57,10 @@ class ModelSource:
     outputs: tuple[Declared, ...] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
     threads: int = 1
+    gpu: int | None = None
+    """The CUDA device to run on. A runner that cannot use it must refuse to load."""
+    scheme: str | None = None
+    """For a path `scheme://name`, whose name is in `attribute`."""
     memo: dict[str, Any] = field(default_factory=dict)
     """JSON that the model's first runner writes here reaches every later one, so replicas choose alike."""
 

@@ -3,15 +3,17 @@
 import platform
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
-from tensorgate.plugin import Backend, Requirements, hookimpl
+from tensorgate.plugin import Backend, ModelSource, Requirements, hookimpl
 
 
 class OneFlowBackend(Backend):
     name = "oneflow"
     runner = "tensorgate_oneflow.runner:OneFlowRunner"
     takes_weights = True
+    runs_on_gpus = True
     # 0.9.0 is PyPI's last real release, and its only build links these CUDA libraries even on a CPU.
     requirements = Requirements(
         (
@@ -25,7 +27,18 @@ class OneFlowBackend(Backend):
         python="==3.10.*",
     )
 
+    schemes = ("flowvision",)
+
+    def requirements_for(self, source: ModelSource) -> Requirements:
+        if source.scheme is None:
+            return self.requirements
+        constraints = str(Path(__file__).with_name("build-constraints.txt"))
+        packages = (*self.requirements.packages, "flowvision==0.2.1")
+        return replace(self.requirements, packages=packages, uv_options=("--build-constraints", constraints))
+
     def recognize(self, path: Path) -> int:
+        if path.name == "model.mlir" or (path / "model.mlir").is_file():
+            return 10
         is_script = path.suffix == ".py" and path.is_file()
         return 10 if is_script and re.search(rb"(?m)^\s*(import|from) oneflow\b", path.read_bytes()) else 0
 

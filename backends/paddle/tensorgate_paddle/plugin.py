@@ -10,7 +10,9 @@ from tensorgate_paddle.files import find_programs
 class PaddleBackend(Backend):
     name = "paddle"
     runner = "tensorgate_paddle.runner:PaddleRunner"
-    requirements = Requirements(("paddlepaddle>=3.3,<3.4", "setuptools"), python=">=3.10,<3.14")
+    requirements = Requirements(
+        ("paddlepaddle>=3.3,<3.4", "setuptools", "safetensors"), python=">=3.10,<3.14"
+    )
 
     def recognize(self, path: Path) -> int:
         return 10 if find_programs(path) else 0

@@ -90,7 +90,7 @@ def _duration(value: Any) -> float:
 
 
 def _location(value: str, info: ValidationInfo) -> str:
-    if value.startswith(HUB_PREFIX):
+    if re.match(r"\w+://", value):
         return value
     base: Path = (info.context or {}).get("base", Path())
     return os.path.abspath(base / Path(value.replace("\\", "/")).expanduser())
@@ -104,4 +104,4 @@ Count = Annotated[int, BeforeValidator(_number), Field(gt=0)]
 Duration = Annotated[float, BeforeValidator(_duration), Field(gt=0)]
 Size = Annotated[ByteSize, Field(gt=0)]
 Location = Annotated[str, Field(min_length=1), AfterValidator(_location)]
-"""A path, made absolute from the config's folder, or a file on the model hub."""
+"""A path, made absolute from the config's folder, a file on the model hub, or a backend's `scheme://name`."""

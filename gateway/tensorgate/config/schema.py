@@ -50,6 +50,12 @@ def _range(bounds: tuple[float, float]) -> tuple[float, float]:
     return low, high
 
 
+def _device(name: str) -> str:
+    if not (match := re.fullmatch(r"cpu|(?:gpu|cuda)(?::(\d+))?", name)):
+        raise ValueError("a device is cpu, or gpu:N")
+    return name if name == "cpu" else f"gpu:{match[1] or 0}"
+
+
 def _key(key: str) -> str:
     if not re.fullmatch(r"[!-~]+", key.strip()):
         raise ValueError("a key is printable ASCII with no spaces, and not empty")
@@ -146,6 +152,7 @@ class ModelConfig(Section):
     batch: BatchConfig | None = None
     replicas: Count | None = None
     threads: Count | None = None
+    device: Annotated[tuple[Annotated[str, lowercase, AfterValidator(_device)], ...], one_or_more] = ("cpu",)
     timeout: Duration = 60
     retry: bool = True
     environment: EnvironmentConfig = Field(default_factory=EnvironmentConfig)
@@ -154,6 +161,17 @@ class ModelConfig(Section):
     @classmethod
     def expand(cls, value: Any) -> Any:
         return {"path": value} if isinstance(value, str) else super().expand(value)
+
+    @field_validator("device")
+    @classmethod
+    def _one_kind(cls, devices: tuple[str, ...]) -> tuple[str, ...]:
+        if not devices or ("cpu" in devices and len(devices) > 1):
+            raise ValueError("give cpu, or one or more GPUs")
+        return devices
+
+    @property
+    def gpus(self) -> list[int]:
+        return [int(device.partition(":")[2]) for device in self.device if device != "cpu"]
 
 
 class RouteConfig(Section):

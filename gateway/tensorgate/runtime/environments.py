@@ -11,6 +11,7 @@ import platform
 import shutil
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -20,22 +21,21 @@ from packaging.utils import canonicalize_name
 from tensorgate.config.schema import EnvironmentConfig
 from tensorgate.errors import LoadError
 from tensorgate.locations import cache_folder
-from tensorgate.plugin import Backend, Requirements
+from tensorgate.plugin import Backend, ModelSource, Requirements
 
 log = logging.getLogger(__name__)
 
 _WORKER_PACKAGES = ("numpy", "ml-dtypes")
 
 
-async def interpreter_for(backend: Backend, override: EnvironmentConfig) -> str:
+async def interpreter_for(backend: Backend, source: ModelSource, override: EnvironmentConfig) -> str:
     if override.python is not None:
         folder = Path(override.python)
         return str(folder / "bin" / "python" if folder.is_dir() else folder)
     if obstacle := backend.obstacle():
         raise LoadError(obstacle, ["backend"])
-    needs = Requirements(
-        _merge(backend.requirements.packages, override.requirements), backend.requirements.python
-    )
+    needs = backend.requirements_for(source)
+    needs = replace(needs, packages=_merge(needs.packages, override.requirements))
     return sys.executable if fits_here(needs) else await build(backend.name, needs)
 
 
@@ -49,7 +49,7 @@ def folder_for(name: str, needs: Requirements) -> Path:
     return cache_folder() / "environments" / f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
 
 
-async def build(name: str, needs: Requirements, flags: Sequence[str] = ()) -> str:
+async def build(name: str, needs: Requirements) -> str:
     """The interpreter of a cached environment. It gets its final name only once it is whole."""
     folder = folder_for(name, needs)
     python = folder / "bin" / "python"
@@ -65,7 +65,7 @@ async def build(name: str, needs: Requirements, flags: Sequence[str] = ()) -> st
                 return str(python)
             log.info("building the %s environment, once, in %s", name, folder)
             try:
-                await _install(partial, needs, flags)
+                await _install(partial, needs)
                 shutil.rmtree(folder, ignore_errors=True)  # its interpreter was uninstalled
                 partial.rename(folder)
             finally:
@@ -75,24 +75,35 @@ async def build(name: str, needs: Requirements, flags: Sequence[str] = ()) -> st
     return str(python)
 
 
-async def _install(folder: Path, needs: Requirements, flags: Sequence[str]) -> None:
+async def _install(folder: Path, needs: Requirements) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     python = sys.executable if _python_fits(needs) else needs.python
-    if not await _uv(folder.parent, "venv", "--no-project", "--relocatable", "--python", python, str(folder)):
+    if not await run_uv(
+        folder.parent, "venv", "--no-project", "--relocatable", "--python", python, str(folder)
+    ):
         raise LoadError(
             f"no Python {needs.python} is installed, and none could be downloaded; install one "
             "(`uv python install`, pyenv or conda), or name an interpreter in `environment.python`",
             ["environment"],
         )
     packages = _merge(_WORKER_PACKAGES, needs.packages)
-    install = ("pip", "install", "--compile-bytecode", "--python", str(folder), *flags, "--", *packages)
-    if not await _uv(folder.parent, *install):
+    install = (
+        "pip",
+        "install",
+        "--compile-bytecode",
+        "--python",
+        str(folder),
+        *needs.uv_options,
+        "--",
+        *packages,
+    )
+    if not await run_uv(folder.parent, *install):
         raise LoadError(
             f"could not install {', '.join(needs.packages)}; uv's reason is above", ["environment"]
         )
 
 
-async def _uv(cwd: Path, *arguments: str) -> bool:
+async def run_uv(cwd: Path, *arguments: str) -> bool:
     from uv import find_uv_bin
 
     # pyenv's shims answer for versions that are not active, and then fail; its real interpreters work.
@@ -106,10 +117,10 @@ async def _uv(cwd: Path, *arguments: str) -> bool:
     return process.returncode == 0
 
 
-async def finish_or_kill(process: asyncio.subprocess.Process) -> bytes:
-    """A child's output. If the caller is cancelled, the child does not outlive it."""
+async def finish_or_kill(process: asyncio.subprocess.Process, stream: int = 0) -> bytes:
+    """A child's output, or for `stream` 1 its errors. The child does not outlive a cancelled caller."""
     try:
-        return (await process.communicate())[0] or b""
+        return (await process.communicate())[stream] or b""
     finally:
         if process.returncode is None:
             process.kill()

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import itertools
 import logging
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -25,7 +26,7 @@ _MAX_BACKOFF_SECONDS = 30
 
 
 class Fleet:
-    def __init__(self, launch: Launch, runner: str, source: ModelSource) -> None:
+    def __init__(self, launch: Launch, runner: str, source: ModelSource, gpus: Sequence[int] = ()) -> None:
         self.idle: list[Worker] = []
         self.workers: list[Worker] = []
         self.restarts = 0
@@ -36,6 +37,7 @@ class Fleet:
         self._launch = launch
         self._runner = runner
         self._source = source
+        self._gpus = itertools.cycle(gpus or [None])
         self._signature: Any = None
         self._supervisors: set[asyncio.Task[None]] = set()
         self._claims: dict[Worker, asyncio.Future[None]] = {}
@@ -57,9 +59,10 @@ class Fleet:
 
     async def add(self) -> dict[str, Any]:
         """Starts one more worker, and returns what it says about the model."""
-        worker, loaded = await self._start()
+        gpu = next(self._gpus)
+        worker, loaded = await self._start(gpu)
         self._enlist(worker)
-        supervisor = asyncio.create_task(self._supervise(worker))
+        supervisor = asyncio.create_task(self._supervise(worker, gpu))
         self._supervisors.add(supervisor)
         supervisor.add_done_callback(self._supervisors.discard)
         return loaded
@@ -109,10 +112,12 @@ class Fleet:
             await claim
         return worker.alive
 
-    async def _start(self) -> tuple[Worker, dict[str, Any]]:
+    async def _start(self, gpu: int | None) -> tuple[Worker, dict[str, Any]]:
         worker = await Worker.spawn(self._launch)
         try:
-            loaded = await worker.ask("load", self._runner, self._source, timeout=LOAD_SECONDS)
+            loaded = await worker.ask(
+                "load", self._runner, replace(self._source, gpu=gpu), timeout=LOAD_SECONDS
+            )
             if self._signature not in (None, loaded["signature"]):
                 raise LoadError("the model's files changed its inputs or outputs; restart the gateway")
         except (WorkerDied, TimedOut) as error:
@@ -132,7 +137,7 @@ class Fleet:
         self.workers.append(worker)
         self.release(worker)
 
-    async def _supervise(self, worker: Worker) -> None:
+    async def _supervise(self, worker: Worker, gpu: int | None) -> None:
         while True:
             ending = await asyncio.shield(worker.exited)
             if worker not in self.workers:
@@ -148,14 +153,14 @@ class Fleet:
             )
             if died_idle and self.crashing:
                 await asyncio.sleep(2)
-            worker = await self._restart()
+            worker = await self._restart(gpu)
             self._enlist(worker)
 
-    async def _restart(self) -> Worker:
+    async def _restart(self, gpu: int | None) -> Worker:
         failures = 0
         while True:
             try:
-                return (await self._start())[0]
+                return (await self._start(gpu))[0]
             except Exception as error:
                 failures += 1
                 delay = min(0.1 * 2 ** min(failures, 10), _MAX_BACKOFF_SECONDS)

@@ -26,7 +26,7 @@ from tensorgate.runtime.calls import Answer, Form, Job, Waiter
 from tensorgate.runtime.codecs import Codecs, Shared
 from tensorgate.runtime.environments import interpreter_for
 from tensorgate.runtime.fleet import LOAD_SECONDS, Fleet
-from tensorgate.runtime.machine import usable_cores
+from tensorgate.runtime.machine import gpu_count, usable_cores
 from tensorgate.runtime.probe import Cost, Finding
 from tensorgate.runtime.process import Launch, thread_environ
 from tensorgate.runtime.serving import Serving
@@ -59,9 +59,11 @@ async def load_model(name: str, config: ModelConfig, services: Services, cleanup
     entry = await hub.localize(config.model_dump(mode="json", exclude_unset=True))
     config = ModelConfig.model_validate(entry)
     source = _source(config)
-    backend = services.registry.backend_for(config.backend, source.path)
+    backend = services.registry.backend_for(config.backend, source)
     if source.weights and not backend.takes_weights:
         raise LoadError(f"the {backend.name} backend takes no `weights`", ["weights"])
+    if config.gpus:
+        await _require_gpus(backend, config.gpus)
     if any(entry.image for entry in config.inputs.values()):
         services.codecs.warm_up()
     launch = Launch(
@@ -71,11 +73,11 @@ async def load_model(name: str, config: ModelConfig, services: Services, cleanup
             **services.environ,
             **thread_environ(config.threads or max(1, usable_cores() // (config.replicas or 1))),
         },
-        await interpreter_for(backend, config.environment),
+        await interpreter_for(backend, source, config.environment),
         [backend.runner],
         logging.INFO if backend.runs_plain_code else logging.DEBUG,
     )
-    fleet = Fleet(launch, backend.runner, source)
+    fleet = Fleet(launch, backend.runner, source, config.gpus)
     cleanup.push_async_callback(fleet.close)
     loaded = await fleet.add()
     for note in loaded["notes"]:
@@ -99,7 +101,7 @@ async def load_model(name: str, config: ModelConfig, services: Services, cleanup
     else:
         recipe |= draft.try_out(runs)
 
-    await _add_replicas(fleet, (config.replicas or 1) - 1)
+    await _add_replicas(fleet, (config.replicas or len(config.device)) - 1)
     serving = Serving(name, Interface(recipe, services.registry.steps), fleet, policy, services.codecs)
     stated = config.batch and config.batch.max_size
     serving.slice_rows = stated or max(policy.max_rows, int(0.05 / cost.per_row) if cost else 1 << 62)
@@ -107,8 +109,9 @@ async def load_model(name: str, config: ModelConfig, services: Services, cleanup
 
 
 def _source(config: ModelConfig) -> ModelSource:
-    path, attribute = split_attribute(config.path)
-    for key, location in (("path", path), ("weights", config.weights)):
+    scheme, _, name = config.path.rpartition("://")
+    path, attribute = (scheme, name) if scheme else split_attribute(config.path)
+    for key, location in (("path", None if scheme else path), ("weights", config.weights)):
         if location is not None and not os.path.exists(location):
             raise LoadError(f"{location} does not exist", [key])
     return ModelSource(
@@ -119,7 +122,18 @@ def _source(config: ModelConfig) -> ModelSource:
         _declared(config.outputs),
         config.options,
         config.threads or 1,
+        config.gpus[0] if config.gpus else None,
+        scheme or None,
     )
+
+
+async def _require_gpus(backend: Backend, gpus: list[int]) -> None:
+    """Checked before gigabytes of a GPU build are installed for nothing."""
+    if not backend.runs_on_gpus:
+        raise LoadError(f"the {backend.name} backend does not choose a device", ["device"])
+    count = await asyncio.to_thread(gpu_count)
+    if max(gpus) >= count:
+        raise LoadError(f"there is no gpu:{max(gpus)}; nvidia-smi finds {count} on this machine", ["device"])
 
 
 def _declared(entries: Mapping[str, TensorConfig]) -> tuple[Declared, ...]:

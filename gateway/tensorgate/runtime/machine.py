@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import subprocess
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -15,6 +16,14 @@ def usable_cores() -> int:
     import loky
 
     return int(loky.cpu_count())
+
+
+def gpu_count() -> int:
+    try:
+        listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, timeout=30).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return 0
+    return sum(line.startswith("GPU ") for line in listing.splitlines())
 
 
 def spare_memory() -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import inspect
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -18,9 +19,9 @@ class PythonRunner(Runner):
             raise LoadError(f"'{source.attribute}' is neither a function nor a class", ["path"])
         inputs = source.input_specs()
         # A class takes the model's options when it is built, and a function at every call.
-        self._call: Any = (
-            target(**source.options) if inspect.isclass(target) else partial(target, **source.options)
-        )
+        self._call: Callable[..., Any] = partial(target, **source.options)
+        if isinstance(target, type):
+            self._call = self._call()
         try:
             inspect.signature(self._call).bind(**{spec.name: None for spec in inputs})
         except TypeError as error:

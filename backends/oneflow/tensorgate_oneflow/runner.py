@@ -1,0 +1,47 @@
+"""The worker half."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import replace
+
+import oneflow as flow
+
+from tensorgate.runner import ModelSource, Runner, Signature, Tensors, output_specs
+from tensorgate_oneflow import tensors
+from tensorgate_oneflow.guards import Guards
+from tensorgate_oneflow.legacy.scripts import is_legacy_script, load_job
+from tensorgate_oneflow.modules import load_module
+from tensorgate_oneflow.network import Network
+from tensorgate_oneflow.rows import for_any_rows
+from tensorgate_oneflow.saved_graph import load_saved_graph
+
+
+class OneFlowRunner(Runner):
+    def __init__(self, source: ModelSource) -> None:
+        tensors.use_device(source.gpu)
+        flow.set_grad_enabled(False)
+        self.set_threads(source.threads)
+        guards = Guards()
+        network = for_any_rows(guards.observe(load_network(source)))
+        self._run = network.run
+        self.notes = network.notes
+        self.signature = Signature(network.inputs, output_specs(source, network.run, network.inputs))
+
+    def predict(self, inputs: Tensors) -> Tensors:
+        return self._run(inputs)
+
+    def set_threads(self, count: int) -> bool:
+        flow.set_num_threads(count)
+        return True
+
+
+def load_network(source: ModelSource) -> Network:
+    options = dict(source.options)
+    sys.argv = [str(source.path), *map(str, options.pop("argv", ()))]  # zoo scripts parse it on import
+    source = replace(source, options=options)
+    if source.scheme is None and source.path.suffix != ".py":
+        return load_saved_graph(source)
+    return (
+        load_job(source) if source.scheme is None and is_legacy_script(source.path) else load_module(source)
+    )

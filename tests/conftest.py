@@ -1,0 +1,81 @@
+import asyncio
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import settings
+
+from support import MODELS, SHARED_DATA
+from support.gateway import Gateway
+from tensorgate.config.schema import EnvironmentConfig
+from tensorgate.demo.build import build_demo
+from tensorgate.locations import cache_folder
+from tensorgate.plugin import ModelSource
+from tensorgate.runtime.environments import interpreter_for
+from tensorgate_oneflow.plugin import OneFlowBackend
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and os.environ.get("CI") and "shared_data" not in item.fixturenames:
+        report.outcome, report.longrepr = "failed", f"no test may skip in CI: {report.longrepr[-1]}"
+    return report
+
+
+def _starter(folders):
+    with ExitStack() as stack:
+        yield lambda *arguments, **options: stack.enter_context(
+            Gateway(folders.mktemp("gateway"), *arguments, **options)
+        )
+
+
+@pytest.fixture
+def serve(tmp_path_factory):
+    """Starts real gateways, which are stopped after the test."""
+    yield from _starter(tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def serve_for_module(tmp_path_factory):
+    yield from _starter(tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not SHARED_DATA.is_dir():
+        pytest.skip("needs the sample files of PaddlePaddle/Serving, which are not part of this project")
+    return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def oneflow_python():
+    backend = OneFlowBackend()
+    if obstacle := backend.obstacle():
+        pytest.skip(obstacle)
+    return asyncio.run(interpreter_for(backend, ModelSource(MODELS), EnvironmentConfig()))
+
+
+@pytest.fixture(scope="session")
+def demo(oneflow_python):
+    config, left_out = asyncio.run(build_demo(cache_folder() / "demo"))
+    assert not left_out
+    return config.parent
+
+
+@pytest.fixture(scope="session")
+def paddle_zoo(tmp_path_factory):
+    """Small models in both of Paddle's export formats, with the answers that Paddle itself gives."""
+    folder = tmp_path_factory.mktemp("paddle")
+    script = [sys.executable, MODELS / "export_paddle.py"]
+    exports = [
+        subprocess.Popen([*script, folder / name], env={**os.environ, "FLAGS_enable_pir_api": flag})
+        for name, flag in (("pir", "1"), ("pdmodel", "0"))
+    ]
+    assert [export.wait() for export in exports] == [0, 0]
+    return folder

@@ -1,0 +1,91 @@
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+import pytest
+
+from models.plain import HANG, SLOW
+from support.gateway import is_running, plain, wait_until
+
+ROW = [1, 2, 3, 4]
+
+
+def test_a_killed_worker_is_replaced_and_no_request_fails(serve):
+    gateway = serve({"models": {"double": plain("double", batch=True), "other": plain("triple")}})
+    (before,), other = gateway.describe("double")["workers"], gateway.describe("other")["workers"]
+
+    def call(n):
+        if n == 100:
+            os.kill(before, signal.SIGKILL)
+        return gateway.only("double", [n] * 4)[0, 0]
+
+    with ThreadPoolExecutor(16) as pool:
+        assert list(pool.map(call, range(400))) == list(range(0, 800, 2))
+    assert gateway.describe("double")["restarts"] == 1
+    assert gateway.describe("other")["workers"] == other
+    assert gateway.http.get("/health/ready").status_code == 200
+
+
+def test_readiness_tells_the_truth_while_a_model_cannot_restart(serve, tmp_path):
+    fault = tmp_path / "fault"
+    gateway = serve({"models": {"fragile": plain("Fragile", options={"fault": str(fault)})}})
+    fault.touch()
+    os.kill(gateway.describe("fragile")["workers"][0], signal.SIGKILL)
+    reply = gateway.post("fragile", ROW)
+    assert (reply.status_code, reply.headers["retry-after"]) == (503, "1")
+    assert gateway.http.get("/models/fragile/ready").status_code == 503
+    assert gateway.http.get("/health/ready").status_code == 503
+    assert "the licence server is down" in gateway.log
+    fault.unlink()
+    wait_until(lambda: gateway.http.get("/health/ready").status_code == 200)
+    assert gateway.predict("fragile", ROW) == {"y": [ROW]}
+
+
+def test_a_model_that_fails_to_load_leaves_the_others_serving(serve):
+    gateway = serve({"models": {"broken": plain("absent"), "noisy": plain("noisy")}})
+    assert gateway.predict("noisy", ROW) == {"y": [ROW]}
+    assert "failed to load" in gateway.refusal("broken", ROW, 503)
+    assert "has no 'absent'" in gateway.describe("broken")["error"]
+    assert [gateway.http.get(f"/health/{kind}").status_code for kind in ("live", "ready")] == [200, 503]
+    gateway.wait_for_log(r"\[noisy\] a framework's banner")
+
+
+@pytest.fixture
+def busy(serve, tmp_path):
+    """A gateway with a request in flight, and every process below it."""
+
+    def start(order):
+        journal = tmp_path / "journal"
+        gateway = serve({"models": {"obey": plain("obey", options={"journal": str(journal)}, replicas=2)}})
+        reply = pool.submit(gateway.post, "obey", [order] * 4)
+        wait_until(journal.exists)
+        return gateway, reply, gateway.children()
+
+    with ThreadPoolExecutor() as pool:
+        yield start
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_finishes_requests_and_leaves_no_process(busy, number):
+    gateway, reply, children = busy(SLOW)
+    assert gateway.stop(number) == 0
+    assert reply.result().status_code == 200
+    assert len(children) == 2
+    assert not any(map(is_running, children))
+
+
+def test_kill_9_of_the_gateway_leaves_nothing_even_with_a_hung_worker(busy):
+    shared_memory = set(Path("/dev/shm").glob("*"))
+    gateway, _, children = busy(HANG)
+    gateway.stop(signal.SIGKILL)
+    wait_until(lambda: not any(map(is_running, children)), 10)
+    assert set(Path("/dev/shm").glob("*")) <= shared_memory
+
+
+def test_a_model_may_have_an_environment_of_its_own(serve):
+    entry = plain("facts", outputs=None, environment={"requirements": ["six==1.16.0"]})
+    gateway = serve({"models": {"facts": entry}})
+    assert gateway.predict("facts", ROW)["python"]
+    assert "environments/python-" in psutil.Process(gateway.describe("facts")["workers"][0]).cmdline()[0]

@@ -1,0 +1,5 @@
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+MODELS = ROOT / "tests" / "models"
+SHARED_DATA = ROOT.parent / "shared" / "data"
