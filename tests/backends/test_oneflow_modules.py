@@ -76,7 +76,7 @@ def test_each_id_is_held_to_its_own_table(gateway, zoo):
 
 def test_an_id_that_leaves_the_table_inside_the_model_is_refused(gateway):
     assert gateway.post("shifted", [[39]]).status_code == 200
-    assert "outside an embedding table of 50 rows" in gateway.refusal("shifted", [[40]])
+    assert "outside a table of 50 rows" in gateway.refusal("shifted", [[40]])
 
 
 class Payload:

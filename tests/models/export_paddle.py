@@ -95,7 +95,12 @@ if not paddle.base.framework.get_flags("FLAGS_enable_pir_api")["FLAGS_enable_pir
         block.create_var(name="total", dtype="float32"),
         block.create_var(name="index", dtype="int32"),
     )
-    block.append_op("sequence_pool", {"X": vectors}, {"Out": total, "MaxIndex": index}, {"pooltype": "SUM"})
+    block.append_op(
+        type="sequence_pool",
+        inputs={"X": vectors},
+        outputs={"Out": total, "MaxIndex": index},
+        attrs={"pooltype": "SUM"},
+    )
     loss = paddle.mean(total) - label
     executor = paddle.static.Executor(paddle.CPUPlace())
     executor.run(paddle.static.default_startup_program())

@@ -8,8 +8,7 @@ from dataclasses import replace
 import oneflow as flow
 
 from tensorgate.runner import ModelSource, Runner, Signature, Tensors, output_specs
-from tensorgate_oneflow import tensors
-from tensorgate_oneflow.guards import Guards
+from tensorgate_oneflow import guards, tensors
 from tensorgate_oneflow.legacy.scripts import is_legacy_script, load_job
 from tensorgate_oneflow.modules import load_module
 from tensorgate_oneflow.network import Network
@@ -22,7 +21,7 @@ class OneFlowRunner(Runner):
         tensors.use_device(source.gpu)
         flow.set_grad_enabled(False)
         self.set_threads(source.threads)
-        guards = Guards()
+        guards.install()
         network = for_any_rows(guards.observe(load_network(source)))
         self._run = network.run
         self.notes = network.notes

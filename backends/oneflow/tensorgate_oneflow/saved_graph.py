@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import oneflow as flow
 from oneflow.core.job.job_pb2 import Job
-from oneflow.framework import session_context
+from oneflow.framework import graph_build_util, session_context
 from oneflow.framework.tensor_tuple_util import convert_to_tensor_tuple
 
 from tensorgate.runner import LoadError, ModelSource, Tensors, TensorSpec
@@ -61,7 +61,11 @@ def load_saved_graph(source: ModelSource) -> Network:
     )
     session = session_context.GetDefaultSession()
     session.TryInit()
-    graph = native.CNNGraph(job.job_conf.job_name, job.SerializeToString(), 0, session._session_ctx)
+    with graph_build_util.graph_build_context(job.job_conf, session):
+        for op in job.net.op:  # the saved scope ids belong to the process that saved them
+            op.scope_symbol_id = flow._oneflow_internal.GetCurrentScope().symbol_id
+        number = flow._oneflow_internal.JobBuildAndInferCtx_GetCurrentJobId()
+        graph = native.CNNGraph(job.job_conf.job_name, job.SerializeToString(), number, session._session_ctx)
     state = convert_to_tensor_tuple(list(variables.values()))
     graph.register_input_op_names_and_tensors(list(feeds), _blanks(feeds))
     graph.register_output_op_names_and_tensors(list(fetches), _blanks(fetches))

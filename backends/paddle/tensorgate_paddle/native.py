@@ -39,3 +39,19 @@ def library() -> Any:
 
 def version() -> str:
     return str(library().get_version().split()[1])
+
+
+def operator_names() -> set[str]:
+    core = library()
+    structural = {
+        "combine",
+        "split",
+        "slice",
+        "constant",
+        "parameter",
+        "shadow_output",
+        "if",
+        "while",
+        "yield",
+    }
+    return {*dir(core.pir.ops), *core.get_all_op_names(), *structural}

@@ -9,6 +9,7 @@ import time
 from tensorgate.contract.dtypes import DTYPES
 from tensorgate.contract.samples import FREE_SIZES, sample_tensors
 from tensorgate.runner import LoadError, ModelSource, Runner, Signature, Tensors
+from tensorgate_paddle import native
 from tensorgate_paddle.files import find_combined_params, find_program, read_aliases
 from tensorgate_paddle.params import check_params
 from tensorgate_paddle.predictor import Predictor
@@ -24,6 +25,7 @@ class PaddleRunner(Runner):
             raise LoadError("the paddle backend takes no options", ["options"])
         self._program = find_program(source.path)
         graph = read_graph(self._program)
+        self._operators = {operator.kind for operator in graph.operators}
         self._params = find_combined_params(self._program)
         check_params(graph, self._program, self._params)
         self.signature = Signature(
@@ -54,8 +56,10 @@ class PaddleRunner(Runner):
         try:
             return Predictor(self._program, self._params, self.signature, onednn, self._threads)
         except Exception as error:
-            if unknown := re.search(r"(?:op name|OpInfo|op) *:? *\(?\w+\.(\w+)", str(error)):
-                raise unknown_operator(self._program, unknown[1]) from error
+            if (
+                unknown := self._operators - native.operator_names()
+            ):  # Paddle's own message leaves the name out
+                raise unknown_operator(self._program, min(unknown)) from error
             raise LoadError(f"Paddle cannot load {self._program}: {_cause(error)}") from error
 
     def _choose_onednn(self) -> None:

@@ -52,6 +52,9 @@ class Batcher:
         self.policy = policy
         self.queued = self.queued_bytes = self.running = 0
         self.busy_seconds = 0.0
+        self.runs = 0
+        self.overlaps = 0
+        """How many runs began with another request waiting or running."""
         self._name = name
         self._fleet = fleet
         self._outputs = outputs
@@ -129,6 +132,8 @@ class Batcher:
 
     def _run(self, worker: Worker, batch: Batch) -> None:
         self.running += len(batch.jobs)
+        self.runs += 1
+        self.overlaps += self.running + self.queued > 1
         columns: Any = batch.jobs[0].arrays
         if len(batch.jobs) > 1:
             columns = map(Rows, zip(*[job.arrays for job in batch.jobs], strict=True))

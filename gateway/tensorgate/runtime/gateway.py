@@ -10,6 +10,7 @@ from tensorgate.errors import Key, NotFound, quote, suggest
 from tensorgate.registry import Registry
 from tensorgate.runtime.calls import Endpoint
 from tensorgate.runtime.codecs import Codecs
+from tensorgate.runtime.governor import Governor
 from tensorgate.runtime.loading import Services
 from tensorgate.runtime.model import Model
 from tensorgate.runtime.process import worker_environ
@@ -25,7 +26,7 @@ class Gateway:
         self.models = {name: Model(name, entry) for name, entry in config.models.items()}
         self.routes = {name: Route(name, entry, self.models) for name, entry in config.routes.items()}
         self.endpoints: dict[str, Endpoint] = {**self.models, **self.routes}
-        self._services = Services(registry, self.codecs, environ)
+        self._services = Services(registry, self.codecs, environ, Governor())
 
     async def load(self) -> None:
         """Loads the models side by side. One that fails is in `failures`, and the others serve."""

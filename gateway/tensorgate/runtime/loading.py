@@ -26,6 +26,7 @@ from tensorgate.runtime.calls import Answer, Form, Job, Waiter
 from tensorgate.runtime.codecs import Codecs, Shared
 from tensorgate.runtime.environments import interpreter_for
 from tensorgate.runtime.fleet import LOAD_SECONDS, Fleet
+from tensorgate.runtime.governor import Governor, Share, useful_threads
 from tensorgate.runtime.machine import gpu_count, usable_cores
 from tensorgate.runtime.probe import Cost, Finding
 from tensorgate.runtime.process import Launch, thread_environ
@@ -43,6 +44,7 @@ class Services:
     registry: Registry
     codecs: Codecs
     environ: Mapping[str, str]
+    governor: Governor
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,20 @@ async def load_model(name: str, config: ModelConfig, services: Services, cleanup
     serving = Serving(name, Interface(recipe, services.registry.steps), fleet, policy, services.codecs)
     stated = config.batch and config.batch.max_size
     serving.slice_rows = stated or max(policy.max_rows, int(0.05 / cost.per_row) if cost else 1 << 62)
+    share = _share(config, backend, serving, trials.fastest)
+    services.governor.add(share)
+    cleanup.push_async_callback(services.governor.remove, share)
     return Loaded(serving, backend.name, batching, loaded["notes"])
+
+
+def _share(config: ModelConfig, backend: Backend, serving: Serving, seconds: float) -> Share:
+    replicas, threads = serving.fleet.size, serving.fleet.threads
+    grows = not (config.replicas or backend.runs_plain_code or config.gpus)
+    most_replicas = max(1, usable_cores() // threads) if grows else replicas
+    most_threads = config.threads or useful_threads(seconds)
+    return Share(
+        serving.name, serving.fleet, serving.batcher, (replicas, most_replicas), (threads, most_threads)
+    )
 
 
 def _source(config: ModelConfig) -> ModelSource:
@@ -159,6 +174,8 @@ class _Trials:
     def __init__(self, name: str, interface: Interface, fleet: Fleet, timeout: float) -> None:
         self.specs = list(interface.tensors.values())
         self.free: int | None = None
+        self.fastest = 0.0
+        """The seconds that the quickest run took."""
         # The first run of a model is often far slower than the `timeout` meant for the rest.
         policy = Policy(min(max(timeout, 30), LOAD_SECONDS), retry=False)
         self._batcher = Batcher(name, fleet, policy, interface.output_tensors, self._deliver)
@@ -167,12 +184,15 @@ class _Trials:
     async def run(self, tensors: Tensors) -> Tensors:
         waiter = Waiter()
         self._batcher.add([Job(waiter, Form.of(tensors, self._outputs, {}), tuple(tensors.values()))])
-        return await waiter.future
+        before = self._batcher.busy_seconds
+        outputs = await waiter.future
+        self._latest = self._batcher.busy_seconds - before
+        self.fastest = min(self.fastest or self._latest, self._latest)
+        return outputs
 
     async def time_run(self, tensors: Tensors) -> float:
-        before = self._batcher.busy_seconds
         await self.run(tensors)
-        return self._batcher.busy_seconds - before
+        return self._latest
 
     async def find_size(self) -> None:
         self.free = await probe.first_working_size(self.run, self.specs)

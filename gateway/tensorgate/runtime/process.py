@@ -7,6 +7,7 @@ import importlib.util
 import json
 import logging
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -29,6 +30,7 @@ Done = Callable[[Any], None]
 
 _MAX_LINE_BYTES = 4096
 _STOP_SECONDS = 2
+_NATIVE_FRAME = re.compile(r"\s*@\s+0x|Extension modules:")
 
 
 @dataclass(frozen=True)
@@ -186,7 +188,8 @@ class Worker(asyncio.SubprocessProtocol):
         self._partial_line = rest[:_MAX_LINE_BYTES]
         for line in filter(bytes.strip, lines):
             text = "".join(filter(str.isprintable, line[:_MAX_LINE_BYTES].decode(errors="replace")))
-            self._last_lines.append(text)
+            if not _NATIVE_FRAME.match(text):  # a hundred of these would push out the line with the cause
+                self._last_lines.append(text)
             log.log(self._launch.log_level, "[%s] %s", self._launch.label, text)
 
     def process_exited(self) -> None:

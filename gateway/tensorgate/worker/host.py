@@ -34,7 +34,7 @@ class ModelHost:
             self._runner = pkgutil.resolve_name(runner)(source)
         except LoadError:
             raise
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             raise LoadError(_explain(error, source)) from error
         self._outputs = {spec.name: spec for spec in self._runner.signature.outputs}
         self._stated_shapes = {tensor.name for tensor in source.outputs if tensor.shape is not None}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -73,8 +72,11 @@ def _import_job(source: ModelSource) -> Job:
     store.folder = source.weights
     dtypes = {name: getattr(flow, name) for name in _DTYPES.split()}
     redirect_imports(Namespace({**OPERATORS, **dict.fromkeys(_SETTINGS.split(), IGNORED), **dtypes}))
-    with suppress(ScriptRuns):
+    try:
         import_file(source.path)
+    except (ScriptRuns, FileNotFoundError):  # a script's own run often starts by opening a sample file
+        if not any(isinstance(member, Job) for member in vars(import_file(source.path)).values()):
+            raise
     job = load_attribute(
         source.path, source.attribute, lambda _, job: isinstance(job, Job) and not job.trains
     )

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import builtins
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import oneflow as flow
 
-from tensorgate.runner import BadInput
 from tensorgate_oneflow import tensors
+from tensorgate_oneflow.guards import checked
 from tensorgate_oneflow.legacy.blob import OPERATORS, export, lift
 from tensorgate_oneflow.tensors import Tensor
 
@@ -29,7 +28,7 @@ def reshape(x: Tensor, shape: Sizes) -> Tensor:
 
 @export("transpose")
 def transpose(a: Tensor, perm: Sizes | None = None, conjugate: bool = False, **placement: Any) -> Tensor:
-    return a.permute(*(perm or builtins.range(a.ndim)[::-1]))
+    return a.permute(*(perm or range(a.ndim)[::-1]))
 
 
 @export("slice")
@@ -49,34 +48,26 @@ def gather(
     batch_dims: int = 0,
 ) -> Tensor:
     if batch_dims:
-        _check_indices(indices, params.shape[batch_dims])
-        return flow.batch_gather(params, indices)
+        return flow.batch_gather(params, checked(indices, params.shape[batch_dims]))
     return flow._C.gather(params, indices, axis=(axis or 0) % params.ndim)
 
 
 @export("dim_gather")
 def dim_gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
-    _check_indices(index, input.shape[dim])
-    return flow.gather(input, dim, index)
+    return flow.gather(input, dim, checked(index, input.shape[dim]))
 
 
 @export("gather_nd")
 def gather_nd(params: Tensor, indices: Tensor) -> Tensor:
-    _check_indices(indices, np.array(params.shape[: indices.shape[-1]]))
-    return flow.gather_nd(params, indices)
-
-
-def _check_indices(indices: Tensor, sizes: Any) -> None:
-    values = indices.numpy()
-    if ((values < 0) | (values >= sizes)).any():
-        raise BadInput(f"an index falls outside 0 to {sizes - 1}")
+    columns = [checked(indices[..., axis], params.shape[axis]) for axis in range(indices.shape[-1])]
+    return flow.gather_nd(params, flow.stack(columns, -1))
 
 
 @export("one_hot")
 def one_hot(
     indices: Tensor, depth: int, on_value: float = 1, off_value: float = 0, axis: int = -1, dtype: Any = None
 ) -> Tensor:
-    _check_indices(indices, depth)
+    indices = checked(indices, depth)
     hot = (indices.unsqueeze(-1) == flow.arange(depth, dtype=indices.dtype, device=indices.device)).double()
     return flow.movedim(hot * (on_value - off_value) + off_value, -1, axis).to(dtype or indices.dtype)
 

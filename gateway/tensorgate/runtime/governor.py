@@ -1,0 +1,122 @@
+"""Sharing out the cores: threads while requests come one at a time, replicas while they queue."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from dataclasses import dataclass
+
+from tensorgate.errors import LoadError
+from tensorgate.runtime.batcher import Batcher
+from tensorgate.runtime.fleet import Fleet
+from tensorgate.runtime.machine import resident_memory, spare_memory, usable_cores
+
+log = logging.getLogger(__name__)
+
+_TICK_SECONDS = 0.1
+_CROWDED_AFTER_SECONDS = 0.15
+_QUIET_AFTER_SECONDS = 0.45
+_RETIRE_AFTER_SECONDS = 60
+# The share of its time that a worker computes, above which another would help.
+_SATURATED = 0.6
+# Less work than this per thread does not pay for waking the thread.
+_SECONDS_PER_THREAD = 7e-4
+_MAX_THREADS = 16
+
+
+def useful_threads(seconds_for_one_row: float) -> int:
+    return max(1, min(int(seconds_for_one_row / _SECONDS_PER_THREAD), usable_cores(), _MAX_THREADS))
+
+
+@dataclass(eq=False)
+class Share:
+    """One model's claim on the cores. A setting that the config fixes has equal bounds."""
+
+    name: str
+    fleet: Fleet
+    batcher: Batcher
+    replicas: tuple[int, int]
+    threads: tuple[int, int]
+    runs: int = 0
+    waits: int = 0
+    busy_seconds: float = 0
+    crowded_for: float = 0
+    """Negative while it has been quiet."""
+    last_crowded: float = 0
+    change: asyncio.Task[None] | None = None
+
+
+class Governor:
+    def __init__(self) -> None:
+        self._shares: list[Share] = []
+        self._ticks: asyncio.Task[None] | None = None
+
+    def add(self, share: Share) -> None:
+        self._shares.append(share)
+        self._ticks = self._ticks or asyncio.create_task(self._run())
+
+    async def remove(self, share: Share) -> None:
+        self._shares.remove(share)
+        tasks = [share.change] if share.change else []
+        if self._ticks and not self._shares:
+            tasks.append(self._ticks)
+            self._ticks = None
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _run(self) -> None:
+        while True:
+            started = time.monotonic()
+            await asyncio.sleep(_TICK_SECONDS)
+            now = time.monotonic()
+            active = sum(
+                share.batcher.runs != share.runs or share.batcher.running > 0 for share in self._shares
+            )
+            for share in self._shares:
+                self._review(share, now, now - started, max(1, usable_cores() // max(active, 1)))
+
+    def _review(self, share: Share, now: float, elapsed: float, cores: int) -> None:
+        batcher, fleet = share.batcher, share.fleet
+        runs, waits = batcher.runs - share.runs, batcher.overlaps - share.waits
+        load = (batcher.busy_seconds - share.busy_seconds) / elapsed
+        share.runs, share.waits, share.busy_seconds = batcher.runs, batcher.overlaps, batcher.busy_seconds
+        if waits * 2 > runs or batcher.queued:
+            share.crowded_for, share.last_crowded = max(share.crowded_for, 0) + elapsed, now
+        elif runs:
+            share.crowded_for = min(share.crowded_for, 0) - elapsed
+        if share.change is not None and not share.change.done():
+            return
+        replicas, threads = fleet.size, fleet.threads
+        if share.crowded_for > _CROWDED_AFTER_SECONDS:
+            if load > _SATURATED * replicas and replicas < share.replicas[1] and _has_room(fleet):
+                replicas += 1
+            # Beside the gateway's own work, a pool's threads wait for each other and lose to replicas.
+            threads = cores // replicas if replicas == share.replicas[1] else 1
+        elif share.crowded_for < -_QUIET_AFTER_SECONDS:
+            threads = cores
+        if now - share.last_crowded > _RETIRE_AFTER_SECONDS and replicas > share.replicas[0]:
+            replicas -= 1
+        threads = min(max(threads, share.threads[0]), share.threads[1])
+        if (replicas, threads) != (fleet.size, fleet.threads):
+            share.change = asyncio.create_task(_apply(share, replicas, threads))
+
+
+def _has_room(fleet: Fleet) -> bool:
+    return bool(fleet.workers) and 3 * resident_memory(fleet.workers[0].pid) < spare_memory()
+
+
+async def _apply(share: Share, replicas: int, threads: int) -> None:
+    fleet = share.fleet
+    log.debug("[%s] now %d workers of %d threads", share.name, replicas, threads)
+    if threads != fleet.threads and not await fleet.set_threads(threads):
+        share.threads = (threads, threads)
+    if replicas < fleet.size and len(fleet.workers) > 1:
+        await fleet.retire_one()
+    elif replicas > fleet.size:
+        try:
+            await fleet.add()
+        except LoadError as error:
+            log.warning("[%s] stays at %d workers: %s", share.name, fleet.size, error)
+            share.replicas = (share.replicas[0], fleet.size)
