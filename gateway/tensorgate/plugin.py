@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -40,6 +40,8 @@ class Backend:
     takes_weights: ClassVar[bool] = False
     runs_on_gpus: ClassVar[bool] = False
     """Its runner obeys `ModelSource.gpu`."""
+    environ: ClassVar[Mapping[str, str]] = {}
+    """Environment variables for its workers, where the operator has not set them."""
     schemes: ClassVar[tuple[str, ...]] = ()
     """A path such as `scheme://name` names one of this backend's models, and is no file."""
 

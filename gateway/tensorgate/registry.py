@@ -25,7 +25,7 @@ class Registry:
     """Why each skipped plugin was skipped."""
 
     @classmethod
-    def discover(cls) -> Registry:
+    def discover(cls, quiet: bool = False) -> Registry:
         registry = cls()
         # Ours go first, so that installing a plugin cannot take a name away from a working config.
         for entry in sorted(
@@ -36,7 +36,12 @@ class Registry:
             except (Exception, SystemExit) as error:
                 name = f"{entry.name} ({_origin(entry)})"
                 registry.broken[name] = summarize(error)
-                log.warning("skipped the plugin %s: %s", name, registry.broken[name])
+                log.log(
+                    logging.DEBUG if quiet else logging.WARNING,
+                    "skipped the plugin %s: %s",
+                    name,
+                    registry.broken[name],
+                )
         return registry
 
     def _add(self, entry: EntryPoint) -> None:

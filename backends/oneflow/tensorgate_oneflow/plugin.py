@@ -27,6 +27,8 @@ class OneFlowBackend(Backend):
         python="==3.10.*",
     )
 
+    # Otherwise a second thread spins while the first computes, which doubles the CPU time of every run.
+    environ = {"ONEFLOW_VM_COMPUTE_ON_WORKER_THREAD": "0"}
     schemes = ("flowvision",)
 
     def requirements_for(self, source: ModelSource) -> Requirements:

@@ -15,8 +15,6 @@ from typing import Any
 
 @cache
 def library() -> Any:
-    # Intel's OpenMP otherwise spins for 200 ms after each run, on cores that the gateway needs.
-    os.environ.setdefault("KMP_BLOCKTIME", "1")
     package = importlib.util.find_spec("paddle")
     if package is None or package.origin is None:
         raise ModuleNotFoundError("No module named 'paddle'", name="paddle")

@@ -13,6 +13,8 @@ class PaddleBackend(Backend):
     requirements = Requirements(
         ("paddlepaddle>=3.3,<3.4", "setuptools", "safetensors"), python=">=3.10,<3.14"
     )
+    # Intel's OpenMP otherwise spins for 200 ms after each run, on cores that the gateway needs.
+    environ = {"KMP_BLOCKTIME": "1"}
 
     def recognize(self, path: Path) -> int:
         return 10 if find_programs(path) else 0

@@ -34,7 +34,7 @@ def parse_json(text: bytes, exact: bool) -> Any:
         walk = _Walk(exact)
         document = walk.convert(_parse(text), 0)
         # Only the count shows a list hiding among the innermost numbers, which simdjson would flatten.
-        if walk.lists == _count_lists(text):
+        if walk.lists == _count_lists(text, walk.lists):
             return document
     except PARSE_ERRORS:
         pass
@@ -57,9 +57,15 @@ def _flatten(node: simdjson.Array, exact: bool) -> Array:
     return values
 
 
-def _count_lists(text: bytes) -> int:
+def _count_lists(text: bytes, expected: int) -> int:
+    """The count, or any higher number if it is above `expected`. Each way is the quickest in its range."""
     if len(text) < 4096:
         return text.count(b"[")
+    if len(text) > 2000 * expected:
+        count = position = 0
+        while count <= expected and (position := text.find(b"[", position) + 1):
+            count += 1
+        return count
     return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("[")))
 
 

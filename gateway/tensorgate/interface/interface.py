@@ -132,6 +132,12 @@ class Interface:
         fillers = {name: _filler(spec, sizes) for name, spec in self.tensors.items() if name not in tensors}
         return dict(sorted((tensors | fillers).items()))
 
+    def for_model(self, tensors: dict[str, Any]) -> dict[str, Any]:
+        """Without the tensors that inputs make only for the outputs' steps."""
+        return (
+            tensors if len(tensors) == len(self.tensors) else {name: tensors[name] for name in self.tensors}
+        )
+
     def finish(self, outputs: Tensors, inputs: Tensors) -> Tensors:
         """The model's outputs under their public names, after their steps."""
         reply: Tensors = {}

@@ -5,21 +5,20 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from tensorgate.contract.dtypes import Tensors
 from tensorgate.errors import GatewayError, ModelFailed, TimedOut, Unavailable, WorkerDied
 from tensorgate.runtime.calls import Job
 from tensorgate.runtime.fleet import Fleet
 from tensorgate.runtime.process import Worker
-from tensorgate.worker.channel import Rows
 
 log = logging.getLogger(__name__)
 
-_MAX_BATCH_BYTES = 32 << 20
+_MAX_BATCH_BYTES = 24 << 20
+_LONE_CLIENT_RUNS = 8
 
 
 @dataclass(slots=True)
@@ -36,6 +35,8 @@ class Policy:
     max_rows: int = 0
     """0 while requests must run alone."""
     max_wait: float = 0
+    is_quick: bool = False
+    """A run takes little longer than waking a core does."""
 
 
 class Batcher:
@@ -46,18 +47,20 @@ class Batcher:
         name: str,
         fleet: Fleet,
         policy: Policy,
-        outputs: Sequence[str],
-        deliver: Callable[[list[Job], Tensors], None],
+        call_for: Callable[[list[Job]], tuple[str, Any]],
+        deliver: Callable[[list[Job], Any], None],
     ) -> None:
+        """`call_for` gives the worker's method and arguments for a batch, and `deliver` gets its result."""
         self.policy = policy
         self.queued = self.queued_bytes = self.running = 0
         self.busy_seconds = 0.0
         self.runs = 0
         self.overlaps = 0
         """How many runs began with another request waiting or running."""
+        self._alone_in_a_row = 0
         self._name = name
         self._fleet = fleet
-        self._outputs = outputs
+        self._call_for = call_for
         self._deliver = deliver
         self._lanes: dict[Hashable, deque[Job]] = {}
         self._reruns: deque[Batch] = deque()
@@ -117,7 +120,7 @@ class Batcher:
             form = job.form
             if job.caller.gone:
                 dropped_size += form.size
-            elif jobs and (rows + form.rows > max_rows or size > _MAX_BATCH_BYTES):
+            elif jobs and (rows + form.rows > max_rows or size + form.size > _MAX_BATCH_BYTES):
                 lane.appendleft(job)
                 break
             else:
@@ -133,13 +136,12 @@ class Batcher:
     def _run(self, worker: Worker, batch: Batch) -> None:
         self.running += len(batch.jobs)
         self.runs += 1
-        self.overlaps += self.running + self.queued > 1
-        columns: Any = batch.jobs[0].arrays
-        if len(batch.jobs) > 1:
-            columns = map(Rows, zip(*[job.arrays for job in batch.jobs], strict=True))
-        inputs = dict(zip(batch.jobs[0].form.names, columns, strict=True))
+        is_alone = self.running + self.queued == 1
+        self.overlaps += not is_alone
+        self._alone_in_a_row = self._alone_in_a_row + 1 if is_alone else 0
+        eager = self.policy.is_quick and self._alone_in_a_row > _LONE_CLIENT_RUNS
         worker.call(
-            "predict", (inputs, self._outputs), partial(self._done, worker, batch), self.policy.timeout
+            *self._call_for(batch.jobs), partial(self._done, worker, batch), self.policy.timeout, eager
         )
 
     def _done(self, worker: Worker, batch: Batch, result: Any) -> None:
@@ -147,7 +149,11 @@ class Batcher:
         if isinstance(result, Exception):
             self._isolate(batch, result)
             self._fleet.release(worker)
-        elif len(batch.jobs) > 1 and any(array.shape[:1] != (batch.rows,) for array in result.values()):
+        elif (
+            len(batch.jobs) > 1
+            and type(result) is dict
+            and any(array.shape[:1] != (batch.rows,) for array in result.values())
+        ):
             self.stop_batching()
             self._isolate(
                 batch, ModelFailed("the model returned another number of rows than it was given"), 1

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from tensorgate.contract.dtypes import Array, Tensors, total_bytes
+from tensorgate.contract.dtypes import Tensors, total_bytes
 from tensorgate.errors import GatewayError
 from tensorgate.interface.reader import Reader
 
@@ -18,7 +18,7 @@ class Form:
 
     names: tuple[str, ...]
     key: Hashable
-    """Requests with equal keys can be stacked."""
+    """Requests with equal keys can run together. For a body that is still unread, this is its `Reader`."""
     rows: int
     size: int
     outputs: Sequence[str]
@@ -67,7 +67,8 @@ class Caller(Protocol):
 class Job:
     caller: Caller
     form: Form
-    arrays: Sequence[Array]
+    arrays: Sequence[Any]
+    """A tensor for each of the form's names, or the unread body."""
 
 
 class Endpoint(Protocol):

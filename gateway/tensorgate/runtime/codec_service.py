@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import pkgutil
 from typing import Any
 
@@ -15,8 +14,7 @@ KEPT_INTERFACES = 256
 
 class CodecService:
     def __init__(self) -> None:
-        logging.getLogger("tensorgate.registry").disabled = True  # the gateway has reported broken plugins
-        self._registry = Registry.discover()
+        self._registry = Registry.discover(quiet=True)  # the gateway has reported broken plugins
         self._interfaces: dict[int, Interface] = {}
 
     def use(self, number: int, recipe: dict[str, Any] | None, method: str, *arguments: Any) -> Any:

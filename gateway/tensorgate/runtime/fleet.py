@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tensorgate.errors import LoadError, TimedOut, WorkerDied
+from tensorgate.errors import GatewayError, LoadError, TimedOut, WorkerDied
 from tensorgate.runner import ModelSource
 from tensorgate.runtime.process import Launch, Worker
 
@@ -39,6 +39,7 @@ class Fleet:
         self._source = source
         self._gpus = itertools.cycle(gpus or [None])
         self._signature: Any = None
+        self._extension: tuple[Any, ...] = ()
         self._supervisors: set[asyncio.Task[None]] = set()
         self._claims: dict[Worker, asyncio.Future[None]] = {}
         self._deaths: deque[float] = deque(maxlen=_DEATHS_IN_A_CRASH_LOOP)
@@ -74,17 +75,30 @@ class Fleet:
             await worker.stop()
 
     async def set_threads(self, count: int) -> bool:
-        """One worker at a time, so that the others keep serving. Returns whether the backend can."""
+        """Returns whether the backend can."""
         self._source = replace(self._source, threads=count)
-        changed = True
+        try:
+            return bool(await self.ask("set_threads", count))
+        except (GatewayError, LoadError):
+            return False
+
+    async def extend(self, factory: str, *arguments: Any, lazily: bool = False) -> None:
+        """Gives every worker, later ones too, the object that serves calls of `extension`."""
+        self._extension = (factory, arguments, lazily)
+        await self.ask("extend", *self._extension)
+
+    async def ask(self, method: str, *arguments: Any) -> Any:
+        """Calls each worker in turn, so that the others keep serving, and returns the last result."""
+        while not self.workers and not self.failure:  # a trial may just have killed the only one
+            await asyncio.sleep(0.05)
+        result = None
         for worker in list(self.workers):
             if await self._claim(worker):
                 try:
-                    changed &= await worker.ask("set_threads", count, timeout=LOAD_SECONDS)
-                except Exception:
-                    worker.kill()  # its replacement starts with the new count
-                self.release(worker)
-        return changed
+                    result = await worker.ask(method, *arguments, timeout=LOAD_SECONDS)
+                finally:
+                    self.release(worker)
+        return result
 
     def release(self, worker: Worker, succeeded: bool = False) -> None:
         if succeeded and self._deaths:
@@ -120,6 +134,8 @@ class Fleet:
             )
             if self._signature not in (None, loaded["signature"]):
                 raise LoadError("the model's files changed its inputs or outputs; restart the gateway")
+            if self._extension:
+                await worker.ask("extend", *self._extension, timeout=LOAD_SECONDS)
         except (WorkerDied, TimedOut) as error:
             ending = await worker.exited if isinstance(error, WorkerDied) else f"gave {error}"
             raise LoadError(

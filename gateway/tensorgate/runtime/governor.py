@@ -15,13 +15,15 @@ from tensorgate.runtime.machine import resident_memory, spare_memory, usable_cor
 log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.1
-_CROWDED_AFTER_SECONDS = 0.15
+_CROWDED_AFTER_SECONDS = 0.25
 _QUIET_AFTER_SECONDS = 0.45
 _RETIRE_AFTER_SECONDS = 60
 # The share of its time that a worker computes, above which another would help.
-_SATURATED = 0.6
+_SATURATED = 0.8
+# With fewer cores to spare, another worker only makes the batches smaller.
+_SPARE_CORES = 0.6
 # Less work than this per thread does not pay for waking the thread.
-_SECONDS_PER_THREAD = 7e-4
+_SECONDS_PER_THREAD = 3e-3
 _MAX_THREADS = 16
 
 
@@ -50,6 +52,7 @@ class Share:
 class Governor:
     def __init__(self) -> None:
         self._shares: list[Share] = []
+        self._busy_cores = 0.0
         self._ticks: asyncio.Task[None] | None = None
 
     def add(self, share: Share) -> None:
@@ -68,14 +71,19 @@ class Governor:
 
     async def _run(self) -> None:
         while True:
-            started = time.monotonic()
+            started, used = time.monotonic(), self._seconds_used()
             await asyncio.sleep(_TICK_SECONDS)
             now = time.monotonic()
             active = sum(
                 share.batcher.runs != share.runs or share.batcher.running > 0 for share in self._shares
             )
+            # Smoothed, since a long run counts wholly in the tick in which it ends.
+            self._busy_cores += ((self._seconds_used() - used) / (now - started) - self._busy_cores) / 2
             for share in self._shares:
                 self._review(share, now, now - started, max(1, usable_cores() // max(active, 1)))
+
+    def _seconds_used(self) -> float:
+        return time.process_time() + sum(share.batcher.busy_seconds for share in self._shares)
 
     def _review(self, share: Share, now: float, elapsed: float, cores: int) -> None:
         batcher, fleet = share.batcher, share.fleet
@@ -90,7 +98,8 @@ class Governor:
             return
         replicas, threads = fleet.size, fleet.threads
         if share.crowded_for > _CROWDED_AFTER_SECONDS:
-            if load > _SATURATED * replicas and replicas < share.replicas[1] and _has_room(fleet):
+            wanted = load > _SATURATED * replicas and usable_cores() - self._busy_cores > _SPARE_CORES
+            if wanted and replicas < share.replicas[1] and _has_room(fleet):
                 replicas += 1
             # Beside the gateway's own work, a pool's threads wait for each other and lose to replicas.
             threads = cores // replicas if replicas == share.replicas[1] else 1

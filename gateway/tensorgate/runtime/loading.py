@@ -5,15 +5,13 @@ from __future__ import annotations
 import asyncio
 import logging
 import os
+import sys
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from tensorgate.config.schema import InputConfig, ModelConfig, TensorConfig
-from tensorgate.contract.dtypes import Tensors
-from tensorgate.contract.samples import sample_tensors
 from tensorgate.errors import GatewayError, LoadError
 from tensorgate.interface.interface import Interface
 from tensorgate.locations import split_attribute
@@ -21,20 +19,22 @@ from tensorgate.plugin import Backend
 from tensorgate.registry import Registry
 from tensorgate.runner import Declared, ModelSource
 from tensorgate.runtime import hub, probe
-from tensorgate.runtime.batcher import Batcher, Policy
-from tensorgate.runtime.calls import Answer, Form, Job, Waiter
+from tensorgate.runtime.batcher import Policy
 from tensorgate.runtime.codecs import Codecs, Shared
 from tensorgate.runtime.environments import interpreter_for
-from tensorgate.runtime.fleet import LOAD_SECONDS, Fleet
+from tensorgate.runtime.fleet import Fleet
 from tensorgate.runtime.governor import Governor, Share, useful_threads
 from tensorgate.runtime.machine import gpu_count, usable_cores
 from tensorgate.runtime.probe import Cost, Finding
 from tensorgate.runtime.process import Launch, thread_environ
 from tensorgate.runtime.serving import Serving
+from tensorgate.runtime.trials import Trials
 
 log = logging.getLogger(__name__)
 
 _DEFAULT_MAX_ROWS = 64
+_QUICK_SECONDS = 5e-4
+_READER = "tensorgate.runtime.reading_host:RequestReader"
 
 
 @dataclass(frozen=True)
@@ -66,16 +66,18 @@ async def load_model(name: str, config: ModelConfig, services: Services, cleanup
         raise LoadError(f"the {backend.name} backend takes no `weights`", ["weights"])
     if config.gpus:
         await _require_gpus(backend, config.gpus)
-    if any(entry.image for entry in config.inputs.values()):
+    python = await interpreter_for(backend, source, config.environment)
+    grows = not (config.replicas or backend.runs_plain_code or config.gpus)
+    workers_read = grows and python == sys.executable
+    if not workers_read and any(entry.image for entry in config.inputs.values()):
         services.codecs.warm_up()
+    # A runner sets its framework's threads itself. Plain code has only these variables to go by.
+    threads = config.threads or (usable_cores() // (config.replicas or 1) if backend.runs_plain_code else 1)
     launch = Launch(
         name,
         "tensorgate.worker.host:ModelHost",
-        {
-            **services.environ,
-            **thread_environ(config.threads or max(1, usable_cores() // (config.replicas or 1))),
-        },
-        await interpreter_for(backend, source, config.environment),
+        {**backend.environ, **services.environ, **thread_environ(max(threads, 1))},
+        python,
         [backend.runner],
         logging.INFO if backend.runs_plain_code else logging.DEBUG,
     )
@@ -91,31 +93,37 @@ async def load_model(name: str, config: ModelConfig, services: Services, cleanup
         "outputs": entry.get("outputs", {}),
     }
     draft = Interface(recipe, services.registry.steps)
-    trials = _Trials(name, draft, fleet, config.timeout)
+    trials = Trials(name, draft, fleet, config.timeout)
     wants_batches = config.batch.enabled if config.batch else not backend.runs_plain_code
     if wants_batches or draft.has_output_steps or not backend.runs_plain_code:
         await trials.find_size()
     policy = Policy(config.timeout, config.retry)
     batching, cost = await _decide_batching(config, backend, trials, policy)
     runs = await trials.sample_runs() if draft.has_output_steps else []
-    if draft.heavy_inputs or draft.heavy_outputs:
+    if workers_read and draft.heavy_inputs:
+        await fleet.extend(_READER, recipe)
+        recipe |= await fleet.ask("extension", "try_out", runs)
+    elif draft.heavy_inputs or draft.heavy_outputs:
         recipe |= await services.codecs.ask(Shared(draft), "try_out", runs)
     else:
         recipe |= draft.try_out(runs)
 
+    if workers_read:
+        await fleet.extend(_READER, recipe, lazily=not draft.heavy_inputs)
     await _add_replicas(fleet, (config.replicas or len(config.device)) - 1)
     serving = Serving(name, Interface(recipe, services.registry.steps), fleet, policy, services.codecs)
     stated = config.batch and config.batch.max_size
     serving.slice_rows = stated or max(policy.max_rows, int(0.05 / cost.per_row) if cost else 1 << 62)
-    share = _share(config, backend, serving, trials.fastest)
+    serving.workers_read = workers_read
+    policy.is_quick = 0 < trials.fastest < _QUICK_SECONDS and usable_cores() > 1
+    share = _share(config, grows, serving, trials.fastest)
     services.governor.add(share)
     cleanup.push_async_callback(services.governor.remove, share)
     return Loaded(serving, backend.name, batching, loaded["notes"])
 
 
-def _share(config: ModelConfig, backend: Backend, serving: Serving, seconds: float) -> Share:
+def _share(config: ModelConfig, grows: bool, serving: Serving, seconds: float) -> Share:
     replicas, threads = serving.fleet.size, serving.fleet.threads
-    grows = not (config.replicas or backend.runs_plain_code or config.gpus)
     most_replicas = max(1, usable_cores() // threads) if grows else replicas
     most_threads = config.threads or useful_threads(seconds)
     return Share(
@@ -168,56 +176,8 @@ async def _add_replicas(fleet: Fleet, count: int) -> None:
             raise result
 
 
-class _Trials:
-    """Runs of made-up inputs, one at a time, that survive a crash as any request would."""
-
-    def __init__(self, name: str, interface: Interface, fleet: Fleet, timeout: float) -> None:
-        self.specs = list(interface.tensors.values())
-        self.free: int | None = None
-        self.fastest = 0.0
-        """The seconds that the quickest run took."""
-        # The first run of a model is often far slower than the `timeout` meant for the rest.
-        policy = Policy(min(max(timeout, 30), LOAD_SECONDS), retry=False)
-        self._batcher = Batcher(name, fleet, policy, interface.output_tensors, self._deliver)
-        self._outputs = interface.output_tensors
-
-    async def run(self, tensors: Tensors) -> Tensors:
-        waiter = Waiter()
-        self._batcher.add([Job(waiter, Form.of(tensors, self._outputs, {}), tuple(tensors.values()))])
-        before = self._batcher.busy_seconds
-        outputs = await waiter.future
-        self._latest = self._batcher.busy_seconds - before
-        self.fastest = min(self.fastest or self._latest, self._latest)
-        return outputs
-
-    async def time_run(self, tensors: Tensors) -> float:
-        await self.run(tensors)
-        return self._latest
-
-    async def find_size(self) -> None:
-        self.free = await probe.first_working_size(self.run, self.specs)
-
-    async def sample_runs(self) -> list[tuple[int, Tensors, Tensors]]:
-        """Runs of two sizes, to show which axes of a step's result are free."""
-        runs: list[Any] = []
-        if self.free is None:
-            return runs
-        for rows, sizes in ((1, [self.free]), (2, [self.free * 2, self.free])):
-            for free in sizes:
-                inputs = sample_tensors(self.specs, rows, free)
-                try:
-                    runs.append((rows, inputs, await self.run(inputs)))
-                    break
-                except GatewayError:
-                    continue
-        return runs
-
-    def _deliver(self, jobs: list[Job], outputs: Tensors) -> None:
-        jobs[0].caller.resolve(Answer("", "", outputs), jobs[0].form, 0)
-
-
 async def _decide_batching(
-    config: ModelConfig, backend: Backend, trials: _Trials, policy: Policy
+    config: ModelConfig, backend: Backend, trials: Trials, policy: Policy
 ) -> tuple[str, Cost | None]:
     batch = config.batch
     if batch is not None and not batch.enabled:

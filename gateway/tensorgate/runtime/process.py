@@ -12,6 +12,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -30,6 +31,7 @@ Done = Callable[[Any], None]
 
 _MAX_LINE_BYTES = 4096
 _STOP_SECONDS = 2
+_AWAKE_SECONDS = 3e-4
 _NATIVE_FRAME = re.compile(r"\s*@\s+0x|Extension modules:")
 
 
@@ -108,14 +110,19 @@ class Worker(asyncio.SubprocessProtocol):
             theirs.close()
         return worker
 
-    def call(self, method: str, arguments: Sequence[Any], done: Done, timeout: float) -> None:
+    def call(
+        self, method: str, arguments: Sequence[Any], done: Done, timeout: float, eager: bool = False
+    ) -> None:
+        """With `eager`, both sides stay awake for a moment, since waking a core costs more than the call."""
         self._done = done
         if not self.alive:
             self._loop.call_soon(self._finish, WorkerDied("the worker died"))
             return
         self._timer = self._loop.call_later(timeout, self._give_up, timeout)
         try:
-            self._channel.send([method, arguments])
+            self._channel.send([method, arguments, eager * _AWAKE_SECONDS])
+            if eager:
+                self._stay_awake(done, time.perf_counter() + _AWAKE_SECONDS)
         except OSError:
             self._loop.call_soon(self.kill)
 
@@ -140,6 +147,11 @@ class Worker(asyncio.SubprocessProtocol):
 
     def last_output(self) -> str:
         return "".join(f"\n  | {line}" for line in self._last_lines)
+
+    def _stay_awake(self, done: Done, until: float) -> None:
+        if self._done is done and time.perf_counter() < until:
+            os.sched_yield()
+            self._loop.call_soon(self._stay_awake, done, until)
 
     def _receive(self) -> None:
         try:
@@ -217,13 +229,8 @@ def settle(future: asyncio.Future[Any]) -> Done:
 
 
 def worker_environ(secrets: Sequence[str]) -> dict[str, str]:
-    """The gateway's environment without its keys, and with allocator settings that suit big tensors."""
-    defaults = {
-        # Otherwise glibc hands each large buffer back to the kernel, and the next request faults it in.
-        "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-        "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
-    }
-    return defaults | {name: value for name, value in os.environ.items() if value.strip() not in secrets}
+    """The gateway's environment without its keys."""
+    return {name: value for name, value in os.environ.items() if value.strip() not in secrets}
 
 
 def thread_environ(threads: int) -> dict[str, str]:

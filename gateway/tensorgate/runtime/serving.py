@@ -18,6 +18,7 @@ from tensorgate.runtime.codecs import INLINE_BYTES, Codecs, Shared, import_strin
 from tensorgate.runtime.fleet import Fleet
 from tensorgate.runtime.lookalikes import Lookalikes
 from tensorgate.runtime.parts import Gather, slice_rows
+from tensorgate.worker.channel import Rows
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ MAX_QUEUED = 4096
 MAX_QUEUED_BYTES = 1 << 30
 
 _INLINE_OUTPUT_BYTES = 256 << 10
+_MAX_BYTES_READ_BY_MODEL = 16 << 20
 
 
 class Serving:
@@ -33,9 +35,11 @@ class Serving:
         self.version = "1"
         self.interface = interface
         self.fleet = fleet
-        self.batcher = Batcher(name, fleet, policy, interface.output_tensors, self._finish)
+        self.batcher = Batcher(name, fleet, policy, self._call_for, self._deliver)
         self.slice_rows = 0
         """A request with more rows than this runs in slices, while batching is on."""
+        self.workers_read = False
+        """Heavy bodies are read by the model's own workers."""
         self.decoding = 0
         self._decoding_bytes = 0
         self._codecs = codecs
@@ -53,12 +57,17 @@ class Serving:
             self._read(reader, body, caller)
 
     def _read(self, reader: Reader, body: Any, caller: Caller) -> None:
-        cost = reader.cost(body)
-        if self.interface.heavy_inputs or cost > INLINE_BYTES:
-            self._read_elsewhere(reader, body, caller, len(body) if isinstance(body, bytes) else cost)
+        if self.interface.heavy_inputs or reader.cost(body) > INLINE_BYTES:
+            size = reader.size(body)
+            if self.workers_read and max(size, reader.cost(body)) <= _MAX_BYTES_READ_BY_MODEL:
+                self._enqueue([Job(caller, Form((), reader, 1, size, (), {}), (body,))])
+            else:
+                self._read_in_codec(reader, body, caller)
             return
         try:
-            request = reader.read(body, reader.options, self.interface)
+            request = reader.read(
+                bytes(body) if type(body) is memoryview else body, reader.options, self.interface
+            )
             prepared = self.interface.prepare(request)
         except Exception as error:
             caller.reject(as_gateway_error(error))
@@ -66,10 +75,11 @@ class Serving:
         if job := self._start(prepared, caller):
             self._lookalikes.learn(reader, body, request, job)
 
-    def _read_elsewhere(self, reader: Reader, body: Any, caller: Caller, size: int) -> None:
+    def _read_in_codec(self, reader: Reader, body: Any, caller: Caller) -> None:
         if self._is_full():
             caller.reject(self._overloaded())
             return
+        size = reader.size(body)
 
         def done(result: Any) -> None:
             self.decoding -= 1
@@ -81,9 +91,8 @@ class Serving:
 
         self.decoding += 1
         self._decoding_bytes += size
-        self._codecs.submit(
-            self._shared, "prepare", (import_string(reader.read), reader.options, body), done, caller
-        )
+        arguments = (import_string(reader.read), reader.options, body)
+        self._codecs.submit(self._shared, "prepare", arguments, done, caller)
 
     def _start(self, prepared: Prepared, caller: Caller) -> Job | None:
         """Queues the request, and returns its job if it is just one."""
@@ -123,24 +132,53 @@ class Serving:
         limits = f"{MAX_QUEUED} requests or {MAX_QUEUED_BYTES >> 20} MiB"
         return Overloaded(f"the queue of model '{self.name}' is at its limit of {limits}")
 
-    def _finish(self, jobs: list[Job], outputs: Tensors) -> None:
+    def _call_for(self, jobs: list[Job]) -> tuple[str, Any]:
+        form = jobs[0].form
+        if isinstance(reader := form.key, Reader):
+            bodies = [job.arrays[0] for job in jobs]
+            max_rows = self.slice_rows if self.batcher.policy.max_rows else 1 << 62
+            return "extension", ("predict", import_string(reader.read), reader.options, bodies, max_rows)
+        columns: Any = jobs[0].arrays
+        if len(jobs) > 1:
+            columns = map(Rows, zip(*[job.arrays for job in jobs], strict=True))
+        inputs = self.interface.for_model(dict(zip(form.names, columns, strict=True)))
+        return "predict", (inputs, self.interface.output_tensors)
+
+    def _deliver(self, jobs: list[Job], result: Any) -> None:
+        if not isinstance(reader := jobs[0].form.key, Reader):
+            self._finish(jobs, result, {name: _column(jobs, name) for name in self.interface.context_tensors})
+            return
+        outcomes, outputs, context = result
+        ran = []
+        for job, outcome in zip(jobs, outcomes, strict=True):
+            match outcome:
+                case ["ran", rows, names, notes]:
+                    ran.append(Job(job.caller, Form((), (), rows, 0, names, notes), ()))
+                case ["refused", code, message]:
+                    job.caller.reject(GatewayError.from_code(code, message))
+                case ["prepared", *fields]:
+                    self._start(Prepared(*fields), job.caller)
+                case _:
+                    self._read_in_codec(reader, job.arrays[0], job.caller)
+        if ran:
+            self._finish(ran, outputs, context)
+
+    def _finish(self, jobs: list[Job], outputs: Tensors, context: Tensors) -> None:
         interface = self.interface
-        inputs: Tensors = {}
-        if interface.has_output_steps:
-            inputs = {name: _column(jobs, name) for name in interface.context_tensors}
-            if interface.heavy_outputs or sum(map(total_bytes, outputs.values())) > _INLINE_OUTPUT_BYTES:
-                self._codecs.submit(
-                    self._shared, "finish", (outputs, inputs), partial(self._answer, jobs, outputs)
-                )
-                return
+        if interface.has_output_steps and (
+            interface.heavy_outputs or sum(map(total_bytes, outputs.values())) > _INLINE_OUTPUT_BYTES
+        ):
+            done = partial(self._answer, jobs, outputs, context)
+            self._codecs.submit(self._shared, "finish", (outputs, context), done)
+            return
         result: Any
         try:
-            result = interface.finish(outputs, inputs)
+            result = interface.finish(outputs, context)
         except Exception as error:
             result = error
-        self._answer(jobs, outputs, result)
+        self._answer(jobs, outputs, context, result)
 
-    def _answer(self, jobs: list[Job], outputs: Tensors, result: Any) -> None:
+    def _answer(self, jobs: list[Job], outputs: Tensors, context: Tensors, result: Any) -> None:
         form = jobs[0].form
         if len(jobs) > 1 and self.interface.has_output_steps and not isinstance(result, Exception):
             rows = sum(job.form.rows for job in jobs)
@@ -157,10 +195,10 @@ class Serving:
             jobs[0].caller.reject(as_gateway_error(result))
         else:  # a step failed on someone's rows, so each request gets the steps alone
             for job in jobs:
+                own = slice(row, row := row + job.form.rows)
                 self._finish(
-                    [job], {name: array[row : row + job.form.rows] for name, array in outputs.items()}
+                    [job], *({k: array[own] for k, array in side.items()} for side in (outputs, context))
                 )
-                row += job.form.rows
 
 
 def _job(caller: Caller, tensors: Tensors, prepared: Prepared) -> Job:

@@ -10,6 +10,7 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from tensorgate.protocols.rest.predict import Exchange
@@ -19,7 +20,7 @@ _IDLE, _BODY, _ANSWERING, _STALLED, _ASGI = range(5)
 
 _OK_JSON = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b"
 _MAX_BACKLOG_BYTES = 1 << 20
-_MAX_COPIED_REPLY_BYTES = 1 << 16
+_MAX_COPIED_BYTES = 1 << 16
 
 
 class Lane(HttpToolsProtocol):
@@ -62,7 +63,7 @@ class _Connection(asyncio.Protocol, Exchange):
         self._uvicorn = uvicorn
         self._heads = heads
         self._known = heads.known
-        self._transport = transport
+        self.transport = transport
         self._write = transport.write
         self._state = _IDLE
         self._chunks: list[bytes] = []
@@ -71,7 +72,7 @@ class _Connection(asyncio.Protocol, Exchange):
         self._special = False
         """Something other than waiting for the next request follows the current reply."""
         self._closing = False
-        self._active = True
+        self.active = True
         self._timer = uvicorn.loop.call_later(uvicorn.timeout_keep_alive, self._check_idle)
 
     def data_received(self, data: bytes) -> None:
@@ -88,6 +89,9 @@ class _Connection(asyncio.Protocol, Exchange):
         if len(body) == size:
             self._state = _ANSWERING
             plan.endpoint.submit(plan.reader, body, self)
+        elif size - len(body) > _MAX_COPIED_BYTES:
+            self._state = _BODY
+            self.transport.set_protocol(_LargeBody(self, body, size))
         else:
             self._state, self._missing = _BODY, size
             self._add_to_body(body)
@@ -105,7 +109,7 @@ class _Connection(asyncio.Protocol, Exchange):
         return False
 
     def _add_to_body(self, data: bytes) -> None:
-        self._active = True
+        self.active = True
         if len(data) > self._missing:
             self._keep_for_later(data[self._missing :])
             data = data[: self._missing]
@@ -114,8 +118,11 @@ class _Connection(asyncio.Protocol, Exchange):
         if not self._missing:
             body = b"".join(self._chunks)
             self._chunks.clear()
-            self._state = _ANSWERING
-            self.plan.endpoint.submit(self.plan.reader, body, self)
+            self.submit(body)
+
+    def submit(self, body: bytes | memoryview) -> None:
+        self._state = _ANSWERING
+        self.plan.endpoint.submit(self.plan.reader, body, self)
 
     def _keep_for_later(self, data: bytes) -> None:
         self._special = True
@@ -124,15 +131,15 @@ class _Connection(asyncio.Protocol, Exchange):
             self._uvicorn.flow.pause_reading()
 
     def send_json(self, body: bytes) -> None:
-        if self._special or len(body) > _MAX_COPIED_REPLY_BYTES:
+        if self._special or len(body) > _MAX_COPIED_BYTES:
             super().send_json(body)
         else:
             self._state = _IDLE
-            self._active = True
+            self.active = True
             self._write(_OK_JSON % (len(body), body))
 
     def send(self, status: int, headers: Mapping[str, str], body: bytes) -> None:
-        if self.gone or self._transport.is_closing():
+        if self.gone or self.transport.is_closing():
             return
         fields = {
             **headers,
@@ -141,16 +148,16 @@ class _Connection(asyncio.Protocol, Exchange):
         }
         head = "".join(f"{name}: {value}\r\n" for name, value in fields.items()).encode()
         self._state = _STALLED
-        self._active = True
-        self._transport.writelines([STATUS_LINE[status] + head + b"\r\n", body])
+        self.active = True
+        self.transport.writelines([STATUS_LINE[status] + head + b"\r\n", body])
         if self._closing:
-            self._transport.close()
+            self.transport.close()
         else:
             self._uvicorn.loop.call_soon(self._go_on)
 
     def _go_on(self) -> None:
         """Takes up pipelined requests, but only while the client reads its replies."""
-        if self._state != _STALLED or self._uvicorn.flow.write_paused or self._transport.is_closing():
+        if self._state != _STALLED or self._uvicorn.flow.write_paused or self.transport.is_closing():
             return
         data = bytes(self._backlog)
         self._backlog.clear()
@@ -164,9 +171,9 @@ class _Connection(asyncio.Protocol, Exchange):
         return self._state in (_BODY, _ANSWERING)
 
     def _check_idle(self) -> None:
-        if not self._active and self._state in (_IDLE, _BODY):
-            self._transport.close()
-        self._active = False
+        if not self.active and self._state in (_IDLE, _BODY):
+            self.transport.close()
+        self.active = False
         self._timer = self._uvicorn.loop.call_later(self._uvicorn.timeout_keep_alive, self._check_idle)
 
     def pause_writing(self) -> None:
@@ -187,3 +194,29 @@ class _Connection(asyncio.Protocol, Exchange):
         self._chunks.clear()
         self._timer.cancel()
         self._uvicorn.connection_lost(exc)
+
+
+class _LargeBody(asyncio.BufferedProtocol):
+    """Stands in for a connection while the kernel copies the rest of a body straight into its buffer."""
+
+    def __init__(self, connection: _Connection, start: bytes, size: int) -> None:
+        self._connection = connection
+        self._body = np.empty(size, np.uint8).data  # takes no memory until the bytes really come
+        self._body[: len(start)] = start
+        self._filled = len(start)
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._body[self._filled :]
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self._connection.active = True
+        self._filled += nbytes
+        if self._filled == len(self._body):
+            self._connection.transport.set_protocol(self._connection)
+            self._connection.submit(self._body)
+
+    def resume_writing(self) -> None:
+        self._connection.resume_writing()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._connection.connection_lost(exc)

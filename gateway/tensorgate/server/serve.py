@@ -18,6 +18,7 @@ from tensorgate.runtime.gateway import Gateway
 from tensorgate.server.app import build_app
 from tensorgate.server.heads import Heads
 from tensorgate.server.lane import Lane
+from tensorgate.worker.allocator import keep_freed_memory
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +46,7 @@ class _Server(uvicorn.Server):
 
 async def serve(gateway: Gateway, listener: socket.socket, on_loaded: Callable[[], bool]) -> None:
     """Answers from the start, while the models load. Stops on a signal, or if `on_loaded` returns False."""
+    keep_freed_memory()
     server = _Server(
         uvicorn.Config(
             build_app(gateway),

@@ -114,7 +114,7 @@ class Channel:
         del self._outgoing, self._incoming
 
     def _place(self, value: Any) -> Any:
-        if isinstance(value, bytes):
+        if isinstance(value, bytes | memoryview):
             return {_TAG: ["bytes", len(value), self._reserve(len(value), value, None)]}
         if isinstance(value, Rows):
             parts = value.parts

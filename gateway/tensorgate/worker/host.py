@@ -5,6 +5,7 @@ from __future__ import annotations
 import pkgutil
 import re
 import traceback
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +47,14 @@ class ModelHost:
 
     def set_threads(self, count: int) -> bool:
         return self._runner.set_threads(count)
+
+    def extend(self, factory: str, arguments: list[Any], lazily: bool) -> None:
+        self._get_extension = cache(lambda: pkgutil.resolve_name(factory)(self, *arguments))
+        if not lazily:
+            self._get_extension()
+
+    def extension(self, method: str, *arguments: Any) -> Any:
+        return getattr(self._get_extension(), method)(*arguments)
 
     def _conform(self, spec: TensorSpec, value: Any) -> Array:
         if value is None:

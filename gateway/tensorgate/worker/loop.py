@@ -6,6 +6,7 @@ import ctypes
 import faulthandler
 import os
 import pkgutil
+import select
 import signal
 import socket
 import sys
@@ -14,6 +15,7 @@ import traceback
 from typing import Any
 
 from tensorgate.errors import GatewayError, LoadError, ModelFailed
+from tensorgate.worker.allocator import keep_freed_memory
 from tensorgate.worker.channel import Channel
 
 _PR_SET_PDEATHSIG = 1
@@ -23,6 +25,7 @@ def serve(service_name: str, descriptors: list[int], parent: int) -> None:
     """Each call names a method of the service, and gives its arguments."""
     _end_with(parent)
     faulthandler.enable()
+    keep_freed_memory()
     # A service manager signals every process of the service, and the gateway must drain first.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
@@ -30,9 +33,16 @@ def serve(service_name: str, descriptors: list[int], parent: int) -> None:
         os.set_inheritable(descriptor, False)
     channel = Channel(socket.socket(fileno=descriptors[0]), descriptors[1], descriptors[2], borrow=True)
     service = pkgutil.resolve_name(service_name)()
+    poller = select.poll()
+    poller.register(channel.connection, select.POLLIN)
     try:
         while True:
-            _answer(channel, service, *channel.receive())
+            method, arguments, stay_awake = channel.receive()
+            _answer(channel, service, method, arguments)
+            del arguments
+            until = time.perf_counter() + stay_awake
+            while time.perf_counter() < until and not poller.poll(0):
+                os.sched_yield()
     except (EOFError, ConnectionError):
         pass
 

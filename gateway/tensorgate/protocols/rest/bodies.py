@@ -43,10 +43,10 @@ def read_body(body: bytes, options: Mapping[str, str], interface: Interface) -> 
     return request
 
 
-def reading_cost(body: bytes) -> int:
-    if body.startswith(npy.MAGIC):
+def reading_cost(body: bytes | memoryview) -> int:
+    if body[: len(npy.MAGIC)] == npy.MAGIC:
         return len(body) // 32  # a view and at most a cast
-    return MAX_TENSOR_BYTES if body.startswith(b"PK\3\4") else len(body)
+    return MAX_TENSOR_BYTES if body[:4] == b"PK\3\4" else len(body)
 
 
 def _takes_bytes(interface: Interface) -> bool:
