@@ -72,6 +72,15 @@ class Graph:
     def output_specs(self) -> tuple[TensorSpec, ...]:
         return tuple(_spec(name, self.variables[source]) for name, source in self.fetches.items())
 
+    def bytes_per_row(self) -> float:
+        """The size of all intermediate tensors, or infinity if it depends on the request."""
+        results = [self.variables.get(name) for operator in self.operators for name in operator.outputs]
+        if self.has_branches or any(
+            found and (found.lod_level or -1 in found.shape[1:]) for found in results
+        ):
+            return math.inf
+        return sum(abs(byte_size(found)) for found in results if found)
+
     def _id_range(self, source: str, users: Mapping[str, list[Operator]]) -> tuple[int, int] | None:
         """The ids that every embedding behind this input has a row for. Paddle reads garbage for -1."""
         bounds = list(self._table_bounds(source, 0, users, set()))

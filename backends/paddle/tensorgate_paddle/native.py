@@ -35,6 +35,12 @@ def library() -> Any:
     return core
 
 
+def set_garbage_collection(keep_everything: bool) -> None:
+    """By default Paddle wakes a second thread to free each intermediate tensor as soon as it can."""
+    if "FLAGS_eager_delete_tensor_gb" not in os.environ:
+        library().globals()["FLAGS_eager_delete_tensor_gb"] = -1.0 if keep_everything else 0.001
+
+
 def version() -> str:
     return str(library().get_version().split()[1])
 

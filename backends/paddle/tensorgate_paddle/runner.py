@@ -17,6 +17,7 @@ from tensorgate_paddle.programs import read_graph, unknown_operator
 
 # oneDNN adds a few microseconds to each operator, so it can only lose on a model that is about this quick.
 _SURELY_FASTER_SECONDS = 5e-3
+_SMALL_ROW_BYTES = 1 << 20
 
 
 class PaddleRunner(Runner):
@@ -34,6 +35,7 @@ class PaddleRunner(Runner):
         for spec in (*self.signature.inputs, *self.signature.outputs):
             if spec.dtype not in DTYPES:
                 raise LoadError(f"{self._program}: '{spec.name}' is {spec.dtype}, which cannot be served")
+        native.set_garbage_collection(keep_everything=graph.bytes_per_row() < _SMALL_ROW_BYTES)
         self._threads = source.threads
         if "onednn" in source.memo:
             self._onednn = source.memo["onednn"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -18,3 +19,11 @@ class Reader:
     cost: Callable[[Any], int] = len
     """How much work reading a body is, in bytes of JSON."""
     size: Callable[[Any], int] = len
+
+
+def read_request(
+    read: Callable[..., Request] | str, options: Mapping[str, str], body: Any, interface: Interface
+) -> Request:
+    """A large body is a view until now, so that its one copy is still in the cache when it is parsed."""
+    function: Callable[..., Request] = pkgutil.resolve_name(read) if isinstance(read, str) else read
+    return function(bytes(body) if type(body) is memoryview else body, options, interface)

@@ -35,6 +35,8 @@ class Policy:
     max_rows: int = 0
     """0 while requests must run alone."""
     max_wait: float = 0
+    parallel_rows: int = 1
+    """Fewer rows than this are not worth a second worker."""
     is_quick: bool = False
     """A run takes little longer than waking a core does."""
 
@@ -110,9 +112,12 @@ class Batcher:
         key, max_rows = next(iter(self._lanes)), self.policy.max_rows
         if self._hold is not None and sum(job.form.rows for job in self._lanes[key]) < max_rows:
             return None
+        waiting, first = len(self._lanes[key]), self._lanes[key][0].form
+        least = -(-self.policy.parallel_rows // first.rows) if first.names and max_rows else 1
+        if 0 < self.running <= max_rows and waiting < least and len(self._lanes) == 1:
+            return None  # the running batch is about to end, and these are too few to pay for another
         lane = self._lanes.pop(key)
-        waiting = len(lane)
-        share = waiting if self.policy.max_wait else -(-waiting // idle_workers)
+        share = waiting if self.policy.max_wait else -(-waiting // min(idle_workers, waiting // least or 1))
         jobs: list[Job] = []
         rows = size = dropped_size = 0
         for _ in range(share):

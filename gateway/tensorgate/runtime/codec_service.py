@@ -7,6 +7,7 @@ from typing import Any
 
 from tensorgate.contract.dtypes import Tensors
 from tensorgate.interface.interface import Interface
+from tensorgate.interface.reader import read_request
 from tensorgate.registry import Registry
 
 KEPT_INTERFACES = 256
@@ -26,7 +27,7 @@ class CodecService:
         return getattr(self, method)(self._interfaces[number], *arguments)
 
     def prepare(self, interface: Interface, read: str, options: dict[str, str], body: Any) -> Any:
-        prepared = interface.prepare(pkgutil.resolve_name(read)(body, options, interface))
+        prepared = interface.prepare(read_request(read, options, body, interface))
         return [prepared.parts, prepared.outputs, prepared.notes]
 
     def finish(self, interface: Interface, outputs: Tensors, inputs: Tensors) -> Tensors:

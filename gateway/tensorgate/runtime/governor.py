@@ -83,7 +83,8 @@ class Governor:
                 self._review(share, now, now - started, max(1, usable_cores() // max(active, 1)))
 
     def _seconds_used(self) -> float:
-        return time.process_time() + sum(share.batcher.busy_seconds for share in self._shares)
+        # The kernel's networking, and a proxy or client on this machine, grow with the gateway's own time.
+        return 1.5 * time.process_time() + sum(share.batcher.busy_seconds for share in self._shares)
 
     def _review(self, share: Share, now: float, elapsed: float, cores: int) -> None:
         batcher, fleet = share.batcher, share.fleet

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import math
 import os
 import sys
 from collections.abc import Mapping
@@ -34,6 +35,7 @@ log = logging.getLogger(__name__)
 
 _DEFAULT_MAX_ROWS = 64
 _QUICK_SECONDS = 5e-4
+_PARALLEL_SECONDS = 7e-4
 _READER = "tensorgate.runtime.reading_host:RequestReader"
 
 
@@ -198,5 +200,6 @@ async def _decide_batching(
         except GatewayError:
             return "it fails on a larger made-up batch", None
     policy.max_rows = (batch and batch.max_size) or (cost.best_rows if cost else _DEFAULT_MAX_ROWS)
+    policy.parallel_rows = min(math.ceil(_PARALLEL_SECONDS / cost.per_row), policy.max_rows) if cost else 1
     policy.max_wait = batch.max_wait_ms / 1000 if batch else 0
     return (verdict.reason if verdict.finding is Finding.INDEPENDENT else "the config turns it on"), cost

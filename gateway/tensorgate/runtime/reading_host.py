@@ -6,13 +6,13 @@ saves handing the tensor from a codec worker through the gateway, and keeps it i
 
 from __future__ import annotations
 
-import pkgutil
 from typing import Any
 
 import numpy as np
 
 from tensorgate.errors import BadInput, GatewayError
 from tensorgate.interface.interface import Interface, Prepared
+from tensorgate.interface.reader import read_request
 from tensorgate.limits import pixel_allowance
 from tensorgate.registry import Registry
 from tensorgate.runtime.calls import Form
@@ -45,7 +45,7 @@ class RequestReader:
         rows = 0
         for body in bodies:
             try:
-                prepared = interface.prepare(pkgutil.resolve_name(read)(body, options, interface))
+                prepared = interface.prepare(read_request(read, options, body, interface))
             except GatewayError as error:
                 outcomes.append(
                     ["refused", error.code, error.message] if isinstance(error, BadInput) else None

@@ -11,7 +11,7 @@ import numpy as np
 from tensorgate.contract.dtypes import Tensors, total_bytes
 from tensorgate.errors import GatewayError, ModelFailed, Overloaded
 from tensorgate.interface.interface import Interface, Prepared
-from tensorgate.interface.reader import Reader
+from tensorgate.interface.reader import Reader, read_request
 from tensorgate.runtime.batcher import Batcher, Policy
 from tensorgate.runtime.calls import Answer, Caller, Form, Job
 from tensorgate.runtime.codecs import INLINE_BYTES, Codecs, Shared, import_string
@@ -65,9 +65,7 @@ class Serving:
                 self._read_in_codec(reader, body, caller)
             return
         try:
-            request = reader.read(
-                bytes(body) if type(body) is memoryview else body, reader.options, self.interface
-            )
+            request = read_request(reader.read, reader.options, body, self.interface)
             prepared = self.interface.prepare(request)
         except Exception as error:
             caller.reject(as_gateway_error(error))

@@ -115,7 +115,7 @@ class Channel:
 
     def _place(self, value: Any) -> Any:
         if isinstance(value, bytes | memoryview):
-            return {_TAG: ["bytes", len(value), self._reserve(len(value), value, None)]}
+            return {_TAG: [type(value).__name__, len(value), self._reserve(len(value), value, None)]}
         if isinstance(value, Rows):
             parts = value.parts
             shape = (sum(map(len, parts)), *parts[0].shape[1:])
@@ -139,7 +139,9 @@ class Channel:
         if _TAG not in members:
             return members
         kind, shape, place = members[_TAG]
-        if kind == "bytes":
+        if kind == "memoryview" and self._borrow:
+            return memoryview(self._incoming.map)[place : place + shape]
+        if kind in ("bytes", "memoryview"):
             return self._incoming.map[place : place + shape]
         if kind == "objects":
             return objects(place).reshape(shape)

@@ -26,6 +26,8 @@ def serve(service_name: str, descriptors: list[int], parent: int) -> None:
     _end_with(parent)
     faulthandler.enable()
     keep_freed_memory()
+    if sys.platform == "linux":  # otherwise a worker that is woken pushes the gateway off its core
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     # A service manager signals every process of the service, and the gateway must drain first.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
