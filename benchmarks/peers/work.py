@@ -18,9 +18,9 @@ if SETTINGS.tuned:
         ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), str(SETTINGS.threads)
     )
     os.environ |= SETTINGS.engine_environ
-    os.environ["FLAGS_eager_delete_tensor_gb"] = (
-        "-1" if SETTINGS.workload in ("housing", "digits") else "0.001"
-    )
+    os.environ |= {
+        "FLAGS_eager_delete_tensor_gb": "-1" if SETTINGS.workload in ("housing", "digits") else "0.001"
+    }
 
 import numpy as np  # noqa: E402
 import orjson  # noqa: E402

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from pathlib import Path
 
 import platformdirs
+
+ARCHIVE_SUFFIX = re.compile(r"\.(zip|tgz|tar(\.(gz|bz2|xz))?)$", re.IGNORECASE)
 
 
 def cache_folder() -> Path:
@@ -19,27 +22,28 @@ def split_attribute(location: str) -> tuple[str, str | None]:
 
 
 def download(location: str) -> Path:
-    """The local copy of `hf://owner/repo[@revision][/file or folder]`."""
+    """The local copy of `hf://owner/repo[@revision][/file or folder]`. Of `a|b`, the first that exists."""
     from huggingface_hub import snapshot_download, try_to_load_from_cache
 
     owner, _, rest = location.partition("://")[2].partition("/")
     repo, _, inner = rest.partition("/")
     repo, _, revision = repo.partition("@")
-    cached = inner and try_to_load_from_cache(f"{owner}/{repo}", inner, revision=revision or None)
-    if isinstance(cached, str) and cached:
-        return Path(cached)
-    patterns = [inner, f"{inner.rstrip('/')}/*"] if inner else None
-    path = Path(
-        snapshot_download(f"{owner}/{repo}", revision=revision or None, allow_patterns=patterns), inner
+    name, choices = f"{owner}/{repo}", inner.split("|")
+    for choice in filter(None, choices):
+        if isinstance(cached := try_to_load_from_cache(name, choice, revision=revision or None), str):
+            return Path(cached)
+    patterns = [pattern for choice in choices for pattern in (choice, f"{choice.rstrip('/')}/*")]
+    folder = Path(
+        snapshot_download(name, revision=revision or None, allow_patterns=patterns if inner else None)
     )
-    if not path.exists():
-        raise FileNotFoundError(f"{owner}/{repo} has no file '{inner}'")
-    return path
+    for choice in choices:
+        if (folder / choice).exists():
+            return folder / choice
+    raise FileNotFoundError(f"{name} has no file '{inner}'")
 
 
-if (
-    __name__ == "__main__"
-):  # the gateway downloads in a child, which it can stop and whose memory it gets back
+# The gateway downloads in a child, which it can stop and whose memory it gets back.
+if __name__ == "__main__":
     try:
         print(download(sys.argv[1]))
     except Exception as error:

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import pluggy
 
-from tensorgate.runner import ModelSource
+from tensorgate.runner import ModelSource, Signature
 from tensorgate.steps.base import Context, Step
 
-__all__ = ["Backend", "Context", "ModelSource", "Requirements", "Step", "hookimpl"]
+__all__ = ["Backend", "Context", "ModelSource", "Requirements", "Signature", "Step", "hookimpl"]
 
 hookimpl = pluggy.HookimplMarker("tensorgate")
 hookspec = pluggy.HookspecMarker("tensorgate")
@@ -52,6 +52,10 @@ class Backend:
     def recognize(self, path: Path) -> int:
         """How sure this backend is that `path` is one of its models: 0 for not, and the highest wins."""
         return 0
+
+    def suggest_config(self, source: ModelSource, signature: Signature) -> dict[str, Any]:
+        """`inputs` and `outputs` from files beside the model, for a config entry that has neither."""
+        return {}
 
     def obstacle(self) -> str | None:
         """Why no environment could run this backend on this machine, if none could."""

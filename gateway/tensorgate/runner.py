@@ -37,12 +37,20 @@ class Declared:
     dtype: str | None = None
     shape: Sequence[int | str] | None = None
     range: Sequence[float] | None = None
+    ragged: bool = False
 
     def as_spec(self) -> TensorSpec | None:
         if self.dtype is None or self.shape is None:
             return None
         bounds = (self.range[0], self.range[1]) if self.range else None
-        return TensorSpec(self.name, self.dtype, tuple(self.shape), range=bounds)
+        return TensorSpec(
+            self.name,
+            self.dtype,
+            tuple(self.shape),
+            range=bounds,
+            ragged=int(self.ragged),
+            empty_rows=self.ragged,
+        )
 
 
 @dataclass(frozen=True)

@@ -87,3 +87,17 @@ class Fragile:
 
     def __call__(self, x):
         return {"y": x}
+
+
+def meet(x, folder):
+    """Answers only once a second process has been called too."""
+    Path(folder, str(os.getpid())).touch()
+    while len(os.listdir(folder)) < 2:
+        time.sleep(0.01)
+    return {"y": x}
+
+
+def share_of_total(row):
+    if not row.any():
+        os.abort()
+    return row / row.sum()

@@ -12,6 +12,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from tensorgate.errors import LoadError
+
 
 @cache
 def library() -> Any:
@@ -39,6 +41,15 @@ def set_garbage_collection(keep_everything: bool) -> None:
     """By default Paddle wakes a second thread to free each intermediate tensor as soon as it can."""
     if "FLAGS_eager_delete_tensor_gb" not in os.environ:
         library().globals()["FLAGS_eager_delete_tensor_gb"] = -1.0 if keep_everything else 0.001
+
+
+def require_gpu(index: int) -> None:
+    """Without this check, a CPU build logs an error and runs on the CPU."""
+    core = library()
+    if not core.is_compiled_with_cuda():
+        raise LoadError("this paddlepaddle is a CPU build; a GPU needs paddlepaddle-gpu", ["device"])
+    if index >= (count := core.get_cuda_device_count()):
+        raise LoadError(f"there is no gpu:{index}; Paddle finds {count} usable CUDA devices", ["device"])
 
 
 def version() -> str:

@@ -1,10 +1,16 @@
 """The gateway half."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from tensorgate.plugin import Backend, Requirements, hookimpl
+from tensorgate.plugin import Backend, ModelSource, Requirements, Signature, hookimpl
 from tensorgate_paddle.files import find_programs
+from tensorgate_paddle.sidecars import read_sidecar
+
+# PyPI has no GPU build of Paddle 3.
+_GPU_INDEX = "https://www.paddlepaddle.org.cn/packages/stable/cu126/"
 
 
 class PaddleBackend(Backend):
@@ -15,6 +21,18 @@ class PaddleBackend(Backend):
     )
     # Intel's OpenMP otherwise spins for 200 ms after each run, on cores that the gateway needs.
     environ = {"KMP_BLOCKTIME": "1"}
+    runs_on_gpus = True
+
+    def requirements_for(self, source: ModelSource) -> Requirements:
+        if source.gpu is None:
+            return self.requirements
+        packages = tuple(
+            name.replace("paddlepaddle", "paddlepaddle-gpu") for name in self.requirements.packages
+        )
+        return replace(self.requirements, packages=packages, uv_options=("--index", _GPU_INDEX))
+
+    def suggest_config(self, source: ModelSource, signature: Signature) -> dict[str, Any]:
+        return read_sidecar(source.path if source.path.is_dir() else source.path.parent, signature)
 
     def recognize(self, path: Path) -> int:
         return 10 if find_programs(path) else 0

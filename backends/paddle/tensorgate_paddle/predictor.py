@@ -2,34 +2,92 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from tensorgate.contract.dtypes import numpy_dtype, objects
-from tensorgate.runner import Array, Signature, Tensors
+from tensorgate.errors import suggest
+from tensorgate.runner import Array, LoadError, Signature, Tensors
 from tensorgate_paddle import native
+
+_INITIAL_GPU_POOL_MB = 256
+_REFUSED_SETTINGS = {
+    "enable_openvino_engine": "it answers with an earlier request's outputs; use `engine: openvino`",
+    "enable_use_gpu": "use `device`",
+    "set_cpu_math_library_num_threads": "use `threads`",
+    **dict.fromkeys(("enable_mkldnn", "enable_onednn", "disable_mkldnn", "disable_onednn"), "use `onednn`"),
+}
+
+
+@dataclass(frozen=True)
+class Setup:
+    program: Path
+    params: Path | None
+    signature: Signature
+    settings: Mapping[str, Any]
+    """Methods of `paddle.inference.Config`, with their arguments."""
+    gpu: int | None
+    threads: int
+    onednn: bool = False
+
+    def config(self) -> Any:
+        core = native.library()
+        if self.params is None and self.program.name == "__model__":
+            config = core.AnalysisConfig(str(self.program.parent))
+        else:
+            config = core.AnalysisConfig(str(self.program), str(self.params or ""))
+        config.disable_glog_info()
+        config.set_cpu_math_library_num_threads(self.threads)
+        if not self.onednn:
+            config.disable_onednn()
+        if self.gpu is not None:
+            native.require_gpu(self.gpu)
+            config.enable_use_gpu(_INITIAL_GPU_POOL_MB, self.gpu)
+        if self.program.suffix != ".json":  # it raises on PIR
+            config.enable_memory_optim()
+        for name, value in self.settings.items():
+            _apply(config, name, value)
+        return config
+
+
+def _apply(config: Any, name: str, value: Any) -> None:
+    if name in _REFUSED_SETTINGS:
+        raise LoadError(f"not available: {_REFUSED_SETTINGS[name]}", ["options", name])
+    if name.startswith("_") or not callable(method := getattr(config, name, None)):
+        choices = ["onednn", *(member for member in dir(config) if not member.startswith("_"))]
+        raise LoadError(
+            f"paddle.inference.Config has no such method; {suggest(name, choices)}", ["options", name]
+        )
+    listed = value if isinstance(value, list) else [value]
+    try:
+        if isinstance(value, dict):
+            method(**value)
+        elif name == "delete_pass":
+            list(map(method, listed))
+        elif "," in method.__doc__.partition(")")[0]:
+            method(*listed)
+        elif value:  # a method with no parameters
+            method()
+    except (TypeError, ValueError, RuntimeError):
+        usage = method.__doc__.strip().partition("\n")[0]
+        raise LoadError(f"Paddle refuses this value; the method is {usage}", ["options", name]) from None
 
 
 class Predictor:
-    def __init__(
-        self, program: Path, params: Path | None, signature: Signature, onednn: bool, threads: int
-    ) -> None:
-        core = native.library()
-        if params is None and program.name == "__model__":
-            config = core.AnalysisConfig(str(program.parent))
-        else:
-            config = core.AnalysisConfig(str(program), str(params or ""))
-        config.disable_glog_info()
-        config.set_cpu_math_library_num_threads(threads)
-        if not onednn:
-            config.disable_onednn()
-        if program.suffix != ".json":  # it raises on PIR
-            config.enable_memory_optim()
-        self._predictor = core.create_predictor(config)
-        self._inputs = [(spec, self._predictor.get_input_handle(spec.name)) for spec in signature.inputs]
-        self._outputs = [(spec, self._predictor.get_output_handle(spec.name)) for spec in signature.outputs]
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        self._predictor = native.library().create_predictor(setup.config())
+        self._inputs = [
+            (spec, self._predictor.get_input_handle(spec.name)) for spec in setup.signature.inputs
+        ]
+        self._outputs = [
+            (spec, self._predictor.get_output_handle(spec.name)) for spec in setup.signature.outputs
+        ]
 
     def run(self, inputs: Tensors) -> Tensors:
         for spec, handle in self._inputs:

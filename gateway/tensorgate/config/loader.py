@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from tensorgate.config.document import ConfigError, Document, Fault
+from tensorgate.config.document import ConfigError, Document
+from tensorgate.config.references import reference_faults
 from tensorgate.config.schema import RESERVED_NAMES, Config
-from tensorgate.errors import suggest
-from tensorgate.locations import split_attribute
+from tensorgate.locations import ARCHIVE_SUFFIX, split_attribute
 from tensorgate.registry import Registry
 
 
@@ -20,8 +20,12 @@ def read_target(target: str, weights: str | None = None) -> Document:
     """The config at `target`, or a config made up for the one model there."""
     if Path(target).suffix.lower() in (".yaml", ".yml"):
         return Document.read(Path(target))
-    path = Path(split_attribute(target)[0]).absolute()
-    name = re.sub(r"[^A-Za-z0-9_.-]+", "_", path.resolve().name if path.is_dir() else path.stem).strip("_.-")
+    path = Path(split_attribute(target)[0].rpartition("://")[2]).absolute()
+    name = re.sub(
+        r"[^A-Za-z0-9_.-]+",
+        "_",
+        path.resolve().name if path.is_dir() else Path(ARCHIVE_SUFFIX.sub(".x", path.name)).stem,
+    ).strip("_.-")
     if not name or name in RESERVED_NAMES:
         name = "model"
     return Document("", Path.cwd(), {"models": {name: {"path": target, "weights": weights}}})
@@ -34,7 +38,7 @@ def load_config(document: Document, registry: Registry, server: Mapping[str, Any
         data = {key: value for key, value in data.items() if value is not None}
         if server and isinstance(data.get("server", {}), dict):
             data["server"] = {**data.get("server", {}), **server}
-    faults = [*document.faults, *_reference_faults(document)]
+    faults = [*document.faults, *(document.fault(*fault) for fault in reference_faults(data))]
     try:
         config = Config.model_validate(data, context={"base": document.base, "steps": registry.steps})
     except ValidationError as error:
@@ -45,24 +49,3 @@ def load_config(document: Document, registry: Registry, server: Mapping[str, Any
     if faults:
         raise ConfigError(faults)
     return config
-
-
-def _reference_faults(document: Document) -> Iterator[Fault]:
-    """Read from the raw data, so that a fault elsewhere does not hide these."""
-    models, routes = (_mapping(document.data, section) for section in ("models", "routes"))
-    for name, route in routes.items():
-        if name in models:
-            yield document.fault(("routes", name), "a model has this name already")
-        targets = {("split", target): target for target in _mapping(route, "split")}
-        if isinstance(route, dict) and route.get("fallback") is not None:
-            targets[("fallback",)] = str(route["fallback"])  # type: ignore[index]
-        for key, target in targets.items():
-            if target not in models:
-                yield document.fault(
-                    ("routes", name, *key), f"no model '{target}'; {suggest(target, models)}"
-                )
-
-
-def _mapping(parent: Any, key: str) -> dict[str, Any]:
-    child = parent.get(key) if isinstance(parent, dict) else None
-    return child if isinstance(child, dict) else {}

@@ -4,14 +4,27 @@ from __future__ import annotations
 
 import ipaddress
 import re
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from tensorgate.config.fields import Count, Duration, Location, Number, Section, Size, lowercase, one_or_more
+from tensorgate.config.fields import (
+    HUB_PREFIX,
+    Count,
+    Duration,
+    Location,
+    Number,
+    Section,
+    Size,
+    lowercase,
+    one_or_more,
+)
 from tensorgate.contract.dtypes import DTYPES
 from tensorgate.errors import suggest
 
+TEXT_FEEDS = ("ids", "segments", "positions", "mask")
+IMAGE_FEEDS = ("size", "original_size", "scale")
 RESERVED_NAMES = ("models", "health", "metrics", "openapi.json", "ui", "admin", "v1", "v2")
 
 
@@ -20,6 +33,12 @@ def _name(name: str) -> str:
         raise ValueError("a name starts with a letter or digit, and goes on with those or _ . -")
     if name in RESERVED_NAMES:
         raise ValueError(f"'{name}' is part of the gateway's own URLs; choose another name")
+    return name
+
+
+def _stage_name(name: str) -> str:
+    if "." in name:
+        raise ValueError("a stage's name holds no dot")
     return name
 
 
@@ -84,6 +103,8 @@ class StepConfig(Section):
                 "a step is a name, or one name with its options; give each step its own list item"
             )
         ((name, options),) = entry.items()
+        if ".py:" in name:
+            name, options = "function", {"path": name, "options": options or {}}
         steps = info.context["steps"]
         if name not in steps:
             raise ValueError(f"unknown step '{name}'; {suggest(name, steps)}")
@@ -104,6 +125,28 @@ class ImageConfig(Section):
         return {} if value is None or value is True else value
 
 
+class TextConfig(Section):
+    tokenizer: Location
+    length: Count | None = None
+    max_length: Count | None = None
+    lowercase: bool | None = None
+    template: str | None = None
+    pairs: bool = False
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return {"tokenizer": value} if isinstance(value, str) else super().expand(value)
+
+    @field_validator("tokenizer", mode="before")
+    @classmethod
+    def _hub_name(cls, value: Any, info: ValidationInfo) -> Any:
+        name = str(value).removeprefix(HUB_PREFIX)
+        is_name = re.fullmatch(r"\w[\w.-]*/[\w.@-]+", name) and not name.lower().endswith((".txt", ".json"))
+        if is_name and info.context and not (info.context["base"] / name).exists():
+            return f"{HUB_PREFIX}{name}/tokenizer.json|vocab.txt"
+        return value
+
+
 class TensorConfig(Section):
     tensor: str | None = None
     dtype: Dtype | None = None
@@ -114,7 +157,21 @@ class TensorConfig(Section):
 class InputConfig(TensorConfig):
     layout: Annotated[str, AfterValidator(_layout)] | None = None
     range: Annotated[tuple[Number, Number], AfterValidator(_range)] | None = None
+    ragged: bool = False
+    """The second axis may differ from row to row, and may be empty."""
     image: ImageConfig | None = None
+    text: TextConfig | None = None
+    feeds: dict[str, str] = {}
+    """The model's further tensors that a picture or a text fills, by what each holds."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> InputConfig:
+        if self.text and (self.image or self.steps):
+            raise ValueError("a text input takes no `image` and no `steps`")
+        roles = TEXT_FEEDS if self.text else IMAGE_FEEDS if self.image else ()
+        for role in self.feeds.keys() - roles:
+            raise ValueError(f"this input cannot feed '{role}'; {suggest(role, roles)}")
+        return self
 
     @field_validator("image", mode="before")
     @classmethod
@@ -186,6 +243,27 @@ class RouteConfig(Section):
         return split
 
 
+class StageConfig(Section):
+    model: str
+    inputs: Annotated[dict[str, str], Field(min_length=1)]
+
+
+class PipelineConfig(Section):
+    inputs: Annotated[tuple[str, ...], one_or_more, Field(min_length=1)]
+    stages: Annotated[dict[Annotated[str, AfterValidator(_stage_name)], StageConfig], Field(min_length=1)]
+    outputs: Annotated[dict[str, str], Field(min_length=1)]
+
+    def stages_behind(self, sources: Iterable[str]) -> list[str]:
+        """The stages that must run for these `stage.output`s to exist."""
+        needed = [source.partition(".")[0] for source in sources]
+        for stage in needed:
+            earlier = {
+                s.partition(".")[0] for s in self.stages[stage].inputs.values() if s not in self.inputs
+            }
+            needed += earlier - {*needed}
+        return [name for name in self.stages if name in needed]
+
+
 class AuthConfig(Section):
     keys: Annotated[tuple[Annotated[str, AfterValidator(_key)], ...], one_or_more] = Field((), repr=False)
 
@@ -226,3 +304,4 @@ class Config(Section):
     server: ServerConfig = Field(default_factory=ServerConfig)
     models: Annotated[dict[Name, ModelConfig], Field(min_length=1)]
     routes: dict[Name, RouteConfig] = {}
+    pipelines: dict[Name, PipelineConfig] = {}

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from tensorgate.contract import npy
-from tensorgate.contract.dtypes import Array, cast, dtype_name, is_ragged, objects
+from tensorgate.contract.dtypes import Array, cast, dtype_name, is_ragged, numpy_dtype, objects
 from tensorgate.contract.literals import from_lists, split_numbers
 from tensorgate.contract.request import Value
 from tensorgate.contract.shapes import fit
 from tensorgate.contract.spec import TensorSpec, show_shape
+from tensorgate.contract.tables import read_rows
 from tensorgate.errors import BadShape, BadValue
 
 
@@ -23,6 +24,8 @@ def normalize(spec: TensorSpec, value: Value, notes: list[str]) -> Array:
         return _sequences(spec, value, notes)
     if spec.dtype != "bytes" and _is_list_of_files(value.data):
         return _concatenate(spec, [normalize(spec, replace(value, data=x), notes) for x in value.data])
+    if isinstance(value.data, bytes) and spec.dtype != "bytes" and not value.data.startswith(npy.MAGIC):
+        value = replace(value, data=read_rows(value.data, spec, notes))
     array = as_stated(value, spec.dtype, notes)
     reading = fit(spec, array.shape, value.layout)
     notes += reading.notes
@@ -104,6 +107,10 @@ def _sequences(spec: TensorSpec, value: Value, notes: list[str]) -> Array:
     inner = replace(spec, shape=spec.shape[1:], ragged=spec.ragged - 1, layout=None)
     sequences = []
     for row in rows:
+        if spec.empty_rows and _depth(row) and not len(row):
+            sample = [dim if isinstance(dim, int) else 0 for dim in inner.shape[1:]]
+            sequences.append(np.empty((0, *sample), numpy_dtype(spec.dtype)))
+            continue
         if not inner.ragged and single_numbers and _depth(row) == 1:
             row = from_lists(row, spec.dtype).reshape(len(row), *[1] * item_axes)
         sequences.append(normalize(inner, Value(row, dtype=value.dtype), []))
@@ -113,8 +120,11 @@ def _sequences(spec: TensorSpec, value: Value, notes: list[str]) -> Array:
 
 
 def _depth(data: Any) -> int:
-    depth = 0
-    while isinstance(data, list) or (isinstance(data, np.ndarray) and data.ndim):
-        depth += 1
-        data = data[0] if len(data) else None
-    return depth
+    if isinstance(data, np.ndarray) and data.dtype.kind != "O":
+        return data.ndim
+    if not isinstance(data, list | np.ndarray):
+        return 0
+    return 1 + next(
+        (_depth(item) for item in data if not hasattr(item, "__len__") or len(item)),
+        len(data) and _depth(data[0]),
+    )

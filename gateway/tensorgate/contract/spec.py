@@ -23,6 +23,8 @@ class TensorSpec:
     """The least and the greatest value allowed."""
     ragged: int = 0
     """How many axes after the first differ from row to row. Such a tensor is an array of arrays."""
+    empty_rows: bool = False
+    """A ragged row may hold nothing."""
     picture: str | None = None
     """Set to a colour space where the model takes decoded pictures, whatever the config says."""
     needed_by: tuple[str, ...] | None = None

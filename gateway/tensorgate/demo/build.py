@@ -15,6 +15,7 @@ from ruamel.yaml import YAML
 
 from tensorgate.config.schema import EnvironmentConfig
 from tensorgate.errors import LoadError
+from tensorgate.locations import cache_folder
 from tensorgate.plugin import ModelSource
 from tensorgate.registry import Registry
 from tensorgate.runtime import hub
@@ -64,13 +65,22 @@ async def _fetch_data(folder: Path) -> None:
     if all((folder / Path(file).name).exists() for file in files):
         return
     log.info("downloading the training data and the sample photos")
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        if not await run_uv(
-            folder, "pip", "install", "--no-deps", "--python", sys.executable, "--target", scratch, *_DATA
-        ):
-            raise LoadError("the package index is out of reach; uv's reason is above")
-        for file in files:
-            Path(scratch, file).rename(folder / Path(file).name)
+    unpacked = await unpack_packages(*_DATA)
+    for file in files:
+        shutil.copy(unpacked / file, folder)
+
+
+async def unpack_packages(*requirements: str) -> Path:
+    """A cached folder with the files of these packages, and none of their dependencies."""
+    folder = cache_folder() / "packages" / "+".join(requirements)
+    if not folder.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            target = ("--python", sys.executable, "--target", f"{scratch}/files")
+            if not await run_uv(folder.parent, "pip", "install", "--no-deps", *target, *requirements):
+                raise LoadError("the package index is out of reach; uv's reason is above")
+            Path(scratch, "files").rename(folder)
+    return folder
 
 
 async def _fetch_resnet(folder: Path) -> None:

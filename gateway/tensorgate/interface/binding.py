@@ -11,6 +11,7 @@ from tensorgate.errors import Key, LoadError, suggest
 from tensorgate.interface.chain import Chain
 from tensorgate.interface.image_input import ImageInput, picture_layout
 from tensorgate.interface.inputs import Input, TensorInput, sent_before_steps
+from tensorgate.interface.text_input import USUAL_NAMES, TextInput
 from tensorgate.steps.base import Step
 
 Steps = Mapping[str, type[Step]]
@@ -29,15 +30,15 @@ def bind_inputs(signature: Signature, entries: Mapping[str, InputConfig], steps:
     free = {tensor.name: tensor for tensor in signature.inputs}
     for name, entry in entries.items():
         key = ("inputs", name)
-        tensor = _find(name, entry, signature.inputs, signature.aliases, key)
-        if free.pop(tensor.name, None) is None:
-            raise LoadError(f"another input feeds the tensor '{tensor.name}' already", key)
-        inputs[name] = _input(name, tensor, entry, steps)
+        inputs[name] = (_text_input if entry.text else _tensor_input)(name, signature, entry, steps)
+        for tensor in inputs[name].tensors:
+            if free.pop(tensor.name, None) is None:
+                raise LoadError(f"another input feeds the tensor '{tensor.name}' already", key)
     for tensor in free.values():
         name = signature.aliases.get(tensor.name, tensor.name)
         if name in inputs:
             raise LoadError("the model has another input of this name; list that one too", ("inputs", name))
-        inputs[name] = _input(name, tensor, InputConfig(), steps)
+        inputs[name] = _tensor_input(name, signature, InputConfig(tensor=tensor.name), steps)
     return inputs
 
 
@@ -49,14 +50,33 @@ def bind_outputs(signature: Signature, entries: Mapping[str, TensorConfig], step
     outputs = []
     for name, entry in entries.items():
         key = ("outputs", name)
-        tensor = _narrow(_find(name, entry, signature.outputs, signature.aliases, key), entry, key)
+        tensor = _narrow(_find(name, entry.tensor, signature.outputs, signature.aliases, key), entry, key)
         outputs.append(Output(name, tensor, Chain(entry.steps, steps, "output", key)))
+        for other in (other for step in outputs[-1].chain.steps for other in step.reads):
+            _find(other, other, signature.outputs, {}, key)
     return outputs
 
 
-def _input(name: str, tensor: TensorSpec, entry: InputConfig, steps: Steps) -> Input:
+def _feeds(signature: Signature, named: Mapping[str, str], key: Key) -> dict[str, TensorSpec]:
+    return {role: _find(name, name, signature.inputs, signature.aliases, key) for role, name in named.items()}
+
+
+def _text_input(name: str, signature: Signature, entry: InputConfig, steps: Steps) -> Input:
+    assert entry.text is not None
     key = ("inputs", name)
-    tensor = _narrow(tensor, entry, key)
+    known = {signature.aliases.get(tensor.name, tensor.name) for tensor in signature.inputs}
+    usual = {role: found for role, names in USUAL_NAMES.items() for found in names if found in known}
+    feeds = _feeds(signature, entry.feeds or usual, (*key, "feeds"))
+    if "ids" not in feeds:
+        feeds["ids"] = _find(name, entry.tensor, signature.inputs, signature.aliases, key)
+    return TextInput(name, feeds, entry.text, key)
+
+
+def _tensor_input(name: str, signature: Signature, entry: InputConfig, steps: Steps) -> Input:
+    key = ("inputs", name)
+    feeds = _feeds(signature, entry.feeds, (*key, "feeds"))
+    others = [tensor for tensor in signature.inputs if tensor not in feeds.values()]
+    tensor = _narrow(_find(name, entry.tensor, others, signature.aliases, key), entry, key)
     if entry.layout is not None:
         if len(entry.layout) != len(tensor.shape):
             raise LoadError(f"{entry.layout} does not describe {show_shape(tensor.shape)}", (*key, "layout"))
@@ -68,7 +88,7 @@ def _input(name: str, tensor: TensorSpec, entry: InputConfig, steps: Steps) -> I
     bounded = replace(tensor, range=_overlap(tensor.range, entry.range))
     if color := tensor.picture or (entry.image and entry.image.color):
         bounded = replace(bounded, layout=picture_layout(tensor, color, key))
-        return ImageInput(name, bounded, Chain(entry.steps, steps, "picture", key), color, key)
+        return ImageInput(name, bounded, feeds, Chain(entry.steps, steps, "picture", key), color, key)
     chain = Chain(entry.steps, steps, "input", key)
     if chain:
         return TensorInput(name, tensor, chain, sent_before_steps(tensor, entry.range))
@@ -76,18 +96,18 @@ def _input(name: str, tensor: TensorSpec, entry: InputConfig, steps: Steps) -> I
 
 
 def _find(
-    name: str, entry: TensorConfig, tensors: Sequence[TensorSpec], aliases: Mapping[str, str], key: Key
+    name: str, stated: str | None, tensors: Sequence[TensorSpec], aliases: Mapping[str, str], key: Key
 ) -> TensorSpec:
     known = {aliases[t.name]: t for t in tensors if t.name in aliases} | {t.name: t for t in tensors}
-    wanted = entry.tensor or name
+    wanted = stated or name
     if wanted in known:
         return known[wanted]
-    if entry.tensor is None and len(tensors) == 1:
+    if stated is None and len(tensors) == 1:
         return tensors[0]
     hint = suggest(wanted, known)
-    if entry.tensor is None:
+    if stated is None:
         raise LoadError(f"the model has no tensor '{name}'; name one with `tensor`; {hint}", key)
-    raise LoadError(f"the model has no tensor '{wanted}'; {hint}", (*key, "tensor"))
+    raise LoadError(f"the model has no tensor '{wanted}'; {hint}", key)
 
 
 def _narrow(tensor: TensorSpec, entry: TensorConfig, key: Key) -> TensorSpec:

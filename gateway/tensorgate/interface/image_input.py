@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import base64
 import io
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -21,18 +22,29 @@ from tensorgate.errors import BadInput, BadShape, BadValue, Key, LoadError, TooL
 from tensorgate.interface.chain import Chain
 from tensorgate.interface.inputs import Input, describe_tensor
 from tensorgate.limits import MAX_TENSOR_BYTES
-from tensorgate.steps.base import Context
+from tensorgate.steps.base import Context, Frame
 
 _TRIAL_SIZES = ((480, 640), (1100, 700))
 
 
 class ImageInput(Input):
     heavy = True
+    sides = ("@frame",)
 
-    def __init__(self, name: str, tensor: TensorSpec, chain: Chain, color: str, key: Key) -> None:
+    def __init__(
+        self,
+        name: str,
+        tensor: TensorSpec,
+        feeds: Mapping[str, TensorSpec],
+        chain: Chain,
+        color: str,
+        key: Key,
+    ) -> None:
         self.name = name
-        self.tensors = (tensor,)
+        self.tensors = (tensor, *feeds.values())
         self.chain = chain
+        self.steps = chain.steps
+        self._feeds = feeds
         self.color = color
         self._tensor = tensor
         self._key = key
@@ -44,13 +56,17 @@ class ImageInput(Input):
     def prepare(self, value: Value, notes: list[str]) -> Tensors:
         from tensorgate.pictures.pixels import ScaledPixels, read_pictures
 
-        if value.raw:
-            return {self._tensor.name: normalize(self._tensor, value, notes)}
         rows: list[Array] = []
+        frames: list[Frame] = []
         size = 0
         try:
             for picture in read_pictures(value, self.color, notes):
-                rows.append(self._to_tensor(self._run_steps(picture, Context())))
+                context = Context(frame=Frame(*picture.shape[:2]))
+                picture = self._run_steps(picture, context)
+                rows.append(self._to_tensor(picture))
+                frames.append(
+                    context.frame._replace(tensor_height=len(picture), tensor_width=picture.shape[1])
+                )
                 if (size := size + rows[-1].nbytes) > MAX_TENSOR_BYTES:
                     raise TooLarge(
                         f"the pictures make a tensor above {MAX_TENSOR_BYTES >> 30} GiB, the limit"
@@ -59,7 +75,21 @@ class ImageInput(Input):
             own_name = f" or the name '{self._tensor.name}'" * (self._tensor.name != self.name)
             raise BadValue(f'{error}. To send the finished tensor, use "raw": true{own_name}') from None
         notes += self.chain.names
-        return {self._tensor.name: self._join(rows)}
+        return {self._tensor.name: self._join(rows), **self._from_frames(frames)}
+
+    def complete_raw(self, tensors: Tensors) -> Tensors:
+        sizes = dict(zip(self._tensor.layout or "", tensors[self._tensor.name].shape, strict=False))
+        height, width = sizes.get("H", 1), sizes.get("W", 1)
+        return self._from_frames([Frame(height, width, 1, 1, 0, 0, height, width)] * sizes.get("N", 1))
+
+    def _from_frames(self, frames: list[Frame]) -> Tensors:
+        table = np.array(frames, np.float64)
+        made = {"@frame": table}
+        for role, spec in self._feeds.items():
+            original, scale = table[:, :2], table[:, 2:4]
+            values = {"original_size": original, "scale": scale, "size": np.rint(original * scale)}[role]
+            made[spec.name] = normalize(spec, Value(values), [])
+        return made
 
     def _run_steps(self, picture: Array, context: Context) -> Array:
         from tensorgate.pictures.lookup import look_up
@@ -94,7 +124,7 @@ class ImageInput(Input):
     def try_out(self) -> None:
         for height, width in _TRIAL_SIZES if self._pointwise_from else [self._example_size()]:
             ramp = np.resize(np.arange(256, dtype=np.uint8), (height, width, self._channels))
-            picture = self.chain.try_out(ramp, Context())
+            picture = self.chain.try_out(ramp, Context(frame=Frame(height, width)))
             assert isinstance(picture, np.ndarray)
             try:
                 self._to_tensor(picture)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +17,7 @@ from tensorgate.contract.samples import sample_tensors
 from tensorgate.contract.spec import TensorSpec, show_shape
 from tensorgate.errors import LoadError
 from tensorgate.interface.chain import Chain
-from tensorgate.steps.base import Context
+from tensorgate.steps.base import Context, Step
 
 _MAX_EXAMPLE_VALUES = 4096
 
@@ -27,10 +28,17 @@ class Input(ABC):
     """The model's tensors that this input feeds."""
     heavy: bool
     """Too slow for the event loop, however small the request."""
+    steps: Sequence[Step] = ()
+    sides: tuple[str, ...] = ()
+    """What else it can tell the outputs' steps about each row."""
+
+    def complete_raw(self, tensors: Tensors) -> Tensors:
+        """Its sides and further tensors, where a client has sent the finished first one."""
+        return {}
 
     @abstractmethod
     def prepare(self, value: Value, notes: list[str]) -> Tensors:
-        """The model's tensors, by their own names."""
+        """The model's tensors, by their own names, and the sides."""
 
     @abstractmethod
     def try_out(self) -> None:
@@ -51,12 +59,13 @@ class TensorInput(Input):
         self.tensors = (tensor,)
         self.heavy = chain.heavy
         self.chain = chain
+        self.steps = chain.steps
         self.sent = sent
         self._context = Context(channel_axis=(tensor.layout or "").find("C"))
 
     def prepare(self, value: Value, notes: list[str]) -> Tensors:
         (tensor,) = self.tensors
-        if value.raw or not self.chain:
+        if not self.chain:
             return {tensor.name: normalize(tensor, value, notes)}
         result = self.chain.transform(normalize(self.sent, value, notes), self._context)
         notes += self.chain.names
@@ -73,7 +82,8 @@ class TensorInput(Input):
             raise LoadError(f"the steps must keep the shape {show_shape(self.sent.shape)}", self.chain.key)
 
     def describe(self) -> dict[str, Any]:
-        return {"kind": "tensor", **describe_tensor(self.sent), "steps": self.chain.names}
+        optional = {"optional": True} if self.sent.needed_by == () else {}
+        return {"kind": "tensor", **describe_tensor(self.sent), "steps": self.chain.names, **optional}
 
     def example(self) -> Any:
         spec = self.sent

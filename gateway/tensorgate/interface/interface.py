@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,9 +10,10 @@ import numpy as np
 
 from tensorgate.config.schema import InputConfig, TensorConfig
 from tensorgate.contract.dtypes import Array, Tensors, cast, is_ragged, objects
+from tensorgate.contract.normalize import normalize
 from tensorgate.contract.request import Request
 from tensorgate.contract.samples import infer_specs, sample_tensors
-from tensorgate.contract.spec import Signature, TensorSpec
+from tensorgate.contract.spec import BATCH, Signature, TensorSpec
 from tensorgate.errors import (
     BadRequest,
     BadShape,
@@ -25,8 +26,12 @@ from tensorgate.errors import (
     suggest,
 )
 from tensorgate.interface.binding import Steps, bind_inputs, bind_outputs
-from tensorgate.interface.inputs import Input, describe_tensor
+from tensorgate.interface.inputs import Input, TensorInput, describe_tensor
+from tensorgate.interface.text_input import TextInput
 from tensorgate.steps.base import Context
+from tensorgate.steps.user import Function
+
+_GIVEN_BY = {"@frame": "image", "@mask": "text"}
 
 
 @dataclass(slots=True)
@@ -38,7 +43,7 @@ class Prepared:
 
 
 class Interface:
-    """Built from a recipe of plain JSON, so that the gateway and its codec workers hold the same one."""
+    """Built from a recipe of plain JSON, so that the gateway and its workers hold the same one."""
 
     def __init__(self, recipe: Mapping[str, Any], steps: Steps) -> None:
         self.recipe = recipe
@@ -48,45 +53,80 @@ class Interface:
         self.inputs = bind_inputs(signature, inputs, steps)
         self.sources = bind_outputs(signature, outputs, steps)
         self.tensors = {spec.name: spec for entry in self.inputs.values() for spec in entry.tensors}
+        self._owners = {spec.name: entry for entry in self.inputs.values() for spec in entry.tensors}
         # The rest of the recipe is what `try_out` found.
         self.outputs = {spec["name"]: TensorSpec.from_json(spec) for spec in recipe.get("replies", ())}
         self._origins: dict[str, str] = recipe.get("origins", {})
 
+        texts = [entry for entry in self.inputs.values() if isinstance(entry, TextInput)]
+        self._flags = {"truncated" if len(texts) == 1 else f"{e.name}_truncated": e.truncated for e in texts}
+        closing = [step for source in self.sources for step in source.chain.steps]
+        opening = [step for entry in self.inputs.values() for step in entry.steps]
+        self.sides = [*self._needed_sides(), *self._flags.values()]
+        """What inputs make beside the model's tensors, for the outputs."""
+        reads = [name for step in closing for name in step.reads]
+        self.output_tensors = list(dict.fromkeys([*(source.tensor.name for source in self.sources), *reads]))
         self.heavy_inputs = any(entry.heavy for entry in self.inputs.values())
-        self.heavy_outputs = any(source.chain.heavy for source in self.sources)
-        self.output_tensors = list(dict.fromkeys(source.tensor.name for source in self.sources))
-        self.context_tensors: list[str] = []
-        self.has_output_steps = any(source.chain for source in self.sources)
+        self.heavy_outputs = any(step.heavy for step in closing)
+        self.has_output_steps = bool(closing or texts)
+        self.has_user_code = any(isinstance(step, Function) for step in opening + closing)
         self.takes_integers = any("int" in spec.dtype for spec in self.tensors.values())
-        self._by_tensor = {e.tensors[0].name: e for e in self.inputs.values() if len(e.tensors) == 1}
+
+    def _needed_sides(self) -> list[str]:
+        needs = {
+            side: source for source in self.sources for step in source.chain.steps for side in step.needs
+        }
+        for side, source in needs.items():
+            if sum(side in entry.sides for entry in self.inputs.values()) != 1:
+                raise LoadError(f"these steps need exactly one {_GIVEN_BY[side]} input", source.chain.key)
+        return [str(side) for side in needs]
 
     def accepts(self, name: str) -> bool:
-        return name in self.inputs or name in self._by_tensor
+        return name in self.inputs or name in self.tensors
 
     def takes_bytes(self, name: str) -> bool:
-        return self.accepts(name) and self._input(name).tensors[0].dtype == "bytes"
+        if isinstance(entry := self.inputs.get(name), TextInput):
+            return True
+        spec = entry.tensors[0] if entry else self.tensors.get(name)
+        return spec is not None and spec.dtype == "bytes"
+
+    def takes_numbers(self, name: str) -> bool:
+        return isinstance(self.inputs.get(name), TensorInput) and not self.takes_bytes(name)
 
     def prepare(self, request: Request) -> Prepared:
         outputs = self._requested(request.outputs)
         tensors: Tensors = {}
         notes: dict[str, list[str]] = {}
+        raw: list[Input] = []
         for name, value in request.inputs.items():
-            entry = self._input(name)
-            if entry.name in notes:
-                raise BadRequest(f"input '{entry.name}' was sent twice, also as '{entry.tensors[0].name}'")
-            done = notes[entry.name] = []
+            entry = self.inputs.get(name) or self._owners.get(name)
+            if entry is None:
+                raise UnknownInput(f"unknown input {quote(name)}; {suggest(name, self.inputs)}")
+            done = notes.setdefault(entry.name, [])
             try:
-                tensors |= entry.prepare(value if name == entry.name else replace(value, raw=True), done)
+                if name == entry.name and not value.raw:
+                    made = entry.prepare(value, done)
+                else:
+                    spec = entry.tensors[0] if name == entry.name else self.tensors[name]
+                    made = {spec.name: normalize(spec, value, done)}
+                    raw.append(entry)
             except GatewayError as error:
                 raise error.within(f"input '{name}'") from None
-        if len(notes) < len(self.inputs):
-            self._require(notes.keys(), outputs)
+            for key, array in made.items():
+                if key in self.tensors or key in self.sides:
+                    if key in tensors:
+                        raise BadRequest(f"input '{entry.name}' was sent twice, also as '{key}'")
+                    tensors[key] = array
+        for entry in raw:
+            if entry.tensors[0].name in tensors:
+                tensors = self._with_sides(entry, tensors)
+        if len(tensors) < len(self.tensors) + len(self.sides):
+            self._require(tensors, outputs, raw)
         return Prepared([self._complete(part) for part in self._parts(tensors)], outputs, notes)
 
-    def _input(self, name: str) -> Input:
-        if entry := self.inputs.get(name) or self._by_tensor.get(name):
-            return entry
-        raise UnknownInput(f"unknown input {quote(name)}; {suggest(name, self.inputs)}")
+    def _with_sides(self, entry: Input, tensors: Tensors) -> Tensors:
+        made = entry.complete_raw(tensors)
+        return {key: made[key] for key in made if key in self.tensors or key in self.sides} | tensors
 
     def _requested(self, names: Sequence[str] | None) -> tuple[str, ...]:
         for name in names or ():
@@ -94,12 +134,13 @@ class Interface:
                 raise UnknownOutput(f"unknown output {quote(name)}; {suggest(name, self.outputs)}")
         return tuple(dict.fromkeys(names or self.outputs))
 
-    def _require(self, sent: Iterable[str], outputs: Sequence[str]) -> None:
-        wanted = {self._origins[name] for name in outputs}
-        for name, entry in self.inputs.items():
-            needed = any(spec.needed_by is None or wanted & {*spec.needed_by} for spec in entry.tensors)
+    def _require(self, sent: Tensors, outputs: Sequence[str], raw: list[Input]) -> None:
+        wanted = {self._origins.get(name) for name in outputs}
+        for name, spec in self.tensors.items():
+            owner = self._owners[name]
+            needed = spec.needed_by is None or wanted & {*spec.needed_by} or {*owner.sides} & {*self.sides}
             if name not in sent and (needed or not sent):
-                raise MissingInput(f"input '{name}' is missing")
+                raise MissingInput(f"input '{name if owner in raw else owner.name}' is missing")
 
     def _parts(self, tensors: Tensors) -> list[Tensors]:
         uneven = [
@@ -118,33 +159,29 @@ class Interface:
     def _complete(self, tensors: Tensors) -> Tensors:
         """Checks the named axes, and fills in what no requested output needs, so nothing stale is reused."""
         sizes: dict[str, tuple[int, str]] = {}
-        for entry in self.inputs.values():
-            for spec in entry.tensors:
-                for axis, size in (
-                    zip(spec.shape, tensors[spec.name].shape, strict=False) if spec.name in tensors else ()
-                ):
-                    if (
-                        isinstance(axis, str)
-                        and (seen := sizes.setdefault(axis, (size, entry.name)))[0] != size
-                    ):
-                        clash = f"axis '{axis}' is {size} here and {seen[0]} in input '{seen[1]}'"
-                        raise BadShape(f"input '{entry.name}': {clash}")
-        fillers = {name: _filler(spec, sizes) for name, spec in self.tensors.items() if name not in tensors}
-        return dict(sorted((tensors | fillers).items()))
+        for name, spec in self.tensors.items():
+            owner = self._owners[name].name
+            for axis, size in zip(spec.shape, tensors[name].shape if name in tensors else (), strict=False):
+                if isinstance(axis, str) and (seen := sizes.setdefault(axis, (size, owner)))[0] != size:
+                    clash = f"axis '{axis}' is {size} here and {seen[0]} in input '{seen[1]}'"
+                    raise BadShape(f"input '{owner}': {clash}")
+        ordered = {
+            name: tensors[name] if name in tensors else _filler(s, sizes) for name, s in self.tensors.items()
+        }
+        return ordered | {name: tensors[name] for name in self.sides}
 
     def for_model(self, tensors: dict[str, Any]) -> dict[str, Any]:
-        """Without the tensors that inputs make only for the outputs' steps."""
-        return (
-            tensors if len(tensors) == len(self.tensors) else {name: tensors[name] for name in self.tensors}
-        )
+        return {name: tensors[name] for name in self.tensors} if self.sides else tensors
 
-    def finish(self, outputs: Tensors, inputs: Tensors) -> Tensors:
+    def finish(self, outputs: Tensors, sides: Tensors) -> Tensors:
         """The model's outputs under their public names, after their steps."""
         reply: Tensors = {}
         for source in self.sources:
             array = outputs[source.tensor.name]
-            result = source.chain.run(array, Context(inputs=inputs)) if source.chain else array
+            result = source.chain.run(array, Context(sides=sides, outputs=outputs)) if source.chain else array
             reply |= result if isinstance(result, dict) else {source.name: result}
+        for name, side in self._flags.items():
+            reply[name] = sides[side]
         return reply
 
     def try_out(self, runs: Sequence[tuple[int, Tensors, Tensors]]) -> dict[str, Any]:
@@ -159,14 +196,17 @@ class Interface:
             (rows, sample_tensors(self.tensors.values(), rows, free), sample_tensors(tensors, rows, free))
             for rows, free in ([(2, 32), (3, 64)] if tensors else [])
         ]
-        replies: dict[str, TensorSpec] = {}
+        replies = {name: TensorSpec(name, "bool", (BATCH,)) for name in self._flags}
         origins: dict[str, str] = {}
         for source in self.sources:
             specs: Sequence[TensorSpec] = [replace(source.tensor, name=source.name)]
             if source.chain:
                 results = []
                 for rows, inputs, outputs in runs:
-                    result = source.chain.try_out(outputs[source.tensor.name], Context(inputs=inputs))
+                    for entry in self.inputs.values():
+                        inputs = self._with_sides(entry, inputs)
+                    context = Context(sides=inputs, outputs=outputs)
+                    result = source.chain.try_out(outputs[source.tensor.name], context)
                     results.append((rows, result if isinstance(result, dict) else {source.name: result}))
                 specs = infer_specs(results)
             for spec in specs:
@@ -176,8 +216,11 @@ class Interface:
                     )
                 replies[spec.name], origins[spec.name] = spec, source.tensor.name
         examples = {name: entry.example() for name, entry in self.inputs.items()}
-        example = None if None in examples.values() else {"inputs": examples}
-        return {"replies": [vars(spec) for spec in replies.values()], "origins": origins, "example": example}
+        return {
+            "replies": [vars(replies[name]) for name in (*origins, *self._flags)],
+            "origins": origins,
+            "example": None if None in examples.values() else {"inputs": examples},
+        }
 
     def describe(self) -> dict[str, Any]:
         return {

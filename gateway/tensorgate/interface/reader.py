@@ -7,8 +7,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tensorgate.contract.request import Request
+from tensorgate.contract.dtypes import Tensors, total_bytes
+from tensorgate.contract.request import Request, Value
 from tensorgate.interface.interface import Interface
+
+BINARY_DISCOUNT = 32
+"""How many bytes of a binary tensor cost as much to read as one of JSON: a view, and at most a cast."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -27,3 +31,15 @@ def read_request(
     """A large body is a view until now, so that its one copy is still in the cache when it is parsed."""
     function: Callable[..., Request] = pkgutil.resolve_name(read) if isinstance(read, str) else read
     return function(bytes(body) if type(body) is memoryview else body, options, interface)
+
+
+def read_arrays(body: Tensors, options: Mapping[str, str], interface: Interface) -> Request:
+    return Request({name: Value(array) for name, array in body.items()})
+
+
+def _size(body: Tensors) -> int:
+    return sum(map(total_bytes, body.values()))
+
+
+ARRAYS = Reader(read_arrays, {}, lambda body: _size(body) // BINARY_DISCOUNT, _size)
+"""For callers that hold arrays already."""

@@ -11,8 +11,8 @@ import simplejpeg
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from tensorgate.contract.dtypes import Array
-from tensorgate.errors import BadImage, GatewayError, TooLarge
-from tensorgate.limits import MAX_PIXELS, pixel_allowance
+from tensorgate.errors import BadImage, GatewayError
+from tensorgate.limits import check_pixels
 
 # Named one by one because Pillow would also hand PostScript to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
@@ -38,9 +38,7 @@ def decode_picture(data: bytes, notes: list[str]) -> Array:
         raise BadImage("the file is empty")
     try:
         image = _open(data)
-        if image.width * image.height > pixel_allowance.get():
-            limit = f"the limit is {MAX_PIXELS // 10**6} megapixels"
-            raise TooLarge(f"the picture is {image.width}x{image.height}; {limit}")
+        check_pixels("the picture", image.height, image.width)
         notes.append(f"decoded a {image.width}x{image.height} {image.format} file")
         pixels = _plain_jpeg(image, data)
         if pixels is None:

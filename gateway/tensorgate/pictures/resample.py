@@ -7,8 +7,7 @@ import numpy as np
 from PIL import Image
 
 from tensorgate.contract.dtypes import Array
-from tensorgate.errors import TooLarge
-from tensorgate.limits import MAX_PIXELS
+from tensorgate.limits import check_pixels
 
 _OPENCV = {
     "nearest": cv2.INTER_NEAREST,
@@ -23,10 +22,7 @@ def resample(pixels: Array, size: tuple[int, int], filter: str) -> Array:
     height, width = max(size[0], 1), max(size[1], 1)
     if (height, width) == pixels.shape[:2]:
         return pixels
-    if height * width > MAX_PIXELS:
-        raise TooLarge(
-            f"resized, the picture is {width}x{height}; the limit is {MAX_PIXELS // 10**6} megapixels"
-        )
+    check_pixels("resized, the picture", height, width)
     library, _, method = filter.partition("-")
     if library == "opencv":
         return cv2.resize(pixels, (width, height), interpolation=_OPENCV[method]).reshape(height, width, -1)

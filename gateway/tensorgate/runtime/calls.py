@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -101,3 +102,10 @@ class Waiter:
     def reject(self, error: GatewayError) -> None:
         if not self.gone:
             self.future.set_exception(error)
+
+
+def as_gateway_error(error: Exception) -> GatewayError:
+    if isinstance(error, GatewayError):
+        return error
+    logging.getLogger(__name__).error("unexpected failure", exc_info=error)
+    return GatewayError("the gateway failed on this request; its log has the details")

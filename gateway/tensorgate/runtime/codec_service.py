@@ -30,8 +30,8 @@ class CodecService:
         prepared = interface.prepare(read_request(read, options, body, interface))
         return [prepared.parts, prepared.outputs, prepared.notes]
 
-    def finish(self, interface: Interface, outputs: Tensors, inputs: Tensors) -> Tensors:
-        return interface.finish(outputs, inputs)
+    def finish(self, interface: Interface, outputs: Tensors, sides: Tensors) -> Tensors:
+        return interface.finish(outputs, sides)
 
     def try_out(self, interface: Interface, runs: Any) -> dict[str, Any]:
         return interface.try_out(runs)

@@ -13,6 +13,7 @@ from tensorgate.runtime.codecs import Codecs
 from tensorgate.runtime.governor import Governor
 from tensorgate.runtime.loading import Services
 from tensorgate.runtime.model import Model
+from tensorgate.runtime.pipelines import Pipeline
 from tensorgate.runtime.process import worker_environ
 from tensorgate.runtime.routes import Route
 
@@ -24,8 +25,13 @@ class Gateway:
         environ = worker_environ(config.server.auth.keys if config.server.auth else ())
         self.codecs = Codecs(environ)
         self.models = {name: Model(name, entry) for name, entry in config.models.items()}
-        self.routes = {name: Route(name, entry, self.models) for name, entry in config.routes.items()}
-        self.endpoints: dict[str, Endpoint] = {**self.models, **self.routes}
+        self.endpoints: dict[str, Endpoint] = dict(self.models)
+        find = self.endpoints.__getitem__
+        self.routes = {name: Route(name, entry, find) for name, entry in config.routes.items()}
+        self.pipelines = {
+            name: Pipeline(name, entry, find, self.codecs) for name, entry in config.pipelines.items()
+        }
+        self.endpoints |= {**self.routes, **self.pipelines}
         self._services = Services(registry, self.codecs, environ, Governor())
 
     async def load(self) -> None:
@@ -34,15 +40,20 @@ class Gateway:
 
     async def _load_model(self, model: Model) -> None:
         await model.load(self._services)
-        for route in self.routes.values():
-            route.check()
+        graphs: list[Route | Pipeline] = [*self.routes.values(), *self.pipelines.values()]
+        for graph in graphs * (1 + len(self.pipelines)):  # one may stand on another
+            graph.check()
 
     async def close(self) -> None:
         await asyncio.gather(*(model.close() for model in self.models.values()), self.codecs.close())
 
     def failures(self) -> Iterator[tuple[Key, str]]:
         """What failed to load, each with the config key to blame."""
-        for section, entries in (("models", self.models), ("routes", self.routes)):
+        for section, entries in (
+            ("models", self.models),
+            ("routes", self.routes),
+            ("pipelines", self.pipelines),
+        ):
             for name, entry in entries.items():
                 if entry.failure:
                     yield (section, name, *entry.failure.key), str(entry.failure)

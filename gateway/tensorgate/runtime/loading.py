@@ -5,30 +5,31 @@ from __future__ import annotations
 import asyncio
 import logging
 import math
-import os
 import sys
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from pathlib import Path
 
-from tensorgate.config.schema import InputConfig, ModelConfig, TensorConfig
+from pydantic import ValidationError
+
+from tensorgate.config.schema import ModelConfig
+from tensorgate.contract.spec import Signature
 from tensorgate.errors import GatewayError, LoadError
 from tensorgate.interface.interface import Interface
-from tensorgate.locations import split_attribute
 from tensorgate.plugin import Backend
 from tensorgate.registry import Registry
-from tensorgate.runner import Declared, ModelSource
+from tensorgate.runner import ModelSource
 from tensorgate.runtime import hub, probe
 from tensorgate.runtime.batcher import Policy
 from tensorgate.runtime.codecs import Codecs, Shared
 from tensorgate.runtime.environments import interpreter_for
 from tensorgate.runtime.fleet import Fleet
 from tensorgate.runtime.governor import Governor, Share, useful_threads
-from tensorgate.runtime.machine import gpu_count, usable_cores
+from tensorgate.runtime.machine import usable_cores
 from tensorgate.runtime.probe import Cost, Finding
 from tensorgate.runtime.process import Launch, thread_environ
 from tensorgate.runtime.serving import Serving
+from tensorgate.runtime.sources import find_source
 from tensorgate.runtime.trials import Trials
 
 log = logging.getLogger(__name__)
@@ -36,7 +37,7 @@ log = logging.getLogger(__name__)
 _DEFAULT_MAX_ROWS = 64
 _QUICK_SECONDS = 5e-4
 _PARALLEL_SECONDS = 7e-4
-_READER = "tensorgate.runtime.reading_host:RequestReader"
+_READER = "tensorgate.runtime.reading_host:ReadingHost"
 
 
 @dataclass(frozen=True)
@@ -62,12 +63,7 @@ async def load_model(name: str, config: ModelConfig, services: Services, cleanup
     """Whatever is started is entered into `cleanup`, whether or not the load succeeds."""
     entry = await hub.localize(config.model_dump(mode="json", exclude_unset=True))
     config = ModelConfig.model_validate(entry)
-    source = _source(config)
-    backend = services.registry.backend_for(config.backend, source)
-    if source.weights and not backend.takes_weights:
-        raise LoadError(f"the {backend.name} backend takes no `weights`", ["weights"])
-    if config.gpus:
-        await _require_gpus(backend, config.gpus)
+    backend, source = await find_source(config, services.registry)
     python = await interpreter_for(backend, source, config.environment)
     grows = not (config.replicas or backend.runs_plain_code or config.gpus)
     workers_read = grows and python == sys.executable
@@ -89,10 +85,11 @@ async def load_model(name: str, config: ModelConfig, services: Services, cleanup
     for note in loaded["notes"]:
         log.info("[%s] %s", name, note)
 
+    if not (config.inputs or config.outputs):
+        entry = await _suggested(backend, source, Signature.from_json(loaded["signature"]), services.registry)
     recipe = {
         "signature": loaded["signature"],
-        "inputs": entry.get("inputs", {}),
-        "outputs": entry.get("outputs", {}),
+        **{side: entry.get(side, {}) for side in ("inputs", "outputs")},
     }
     draft = Interface(recipe, services.registry.steps)
     trials = Trials(name, draft, fleet, config.timeout)
@@ -102,26 +99,39 @@ async def load_model(name: str, config: ModelConfig, services: Services, cleanup
     policy = Policy(config.timeout, config.retry)
     batching, cost = await _decide_batching(config, backend, trials, policy)
     runs = await trials.sample_runs() if draft.has_output_steps else []
-    if workers_read and draft.heavy_inputs:
+    codecs = services.codecs
+    if draft.has_user_code:  # which may hang or crash, and must then hold up no other model
+        codecs = Codecs(services.environ, name, config.timeout)
+        cleanup.push_async_callback(codecs.close)
+    is_heavy = draft.heavy_inputs or draft.heavy_outputs
+    if workers_read and is_heavy:
         await fleet.extend(_READER, recipe)
         recipe |= await fleet.ask("extension", "try_out", runs)
-    elif draft.heavy_inputs or draft.heavy_outputs:
-        recipe |= await services.codecs.ask(Shared(draft), "try_out", runs)
     else:
-        recipe |= draft.try_out(runs)
-
+        recipe |= await codecs.ask(Shared(draft), "try_out", runs) if is_heavy else draft.try_out(runs)
     if workers_read:
-        await fleet.extend(_READER, recipe, lazily=not draft.heavy_inputs)
+        await fleet.extend(_READER, recipe, lazily=not (is_heavy or draft.has_output_steps))
     await _add_replicas(fleet, (config.replicas or len(config.device)) - 1)
-    serving = Serving(name, Interface(recipe, services.registry.steps), fleet, policy, services.codecs)
+    serving = Serving(name, Interface(recipe, services.registry.steps), fleet, policy, codecs, workers_read)
     stated = config.batch and config.batch.max_size
     serving.slice_rows = stated or max(policy.max_rows, int(0.05 / cost.per_row) if cost else 1 << 62)
-    serving.workers_read = workers_read
     policy.is_quick = 0 < trials.fastest < _QUICK_SECONDS and usable_cores() > 1
     share = _share(config, grows, serving, trials.fastest)
     services.governor.add(share)
     cleanup.push_async_callback(services.governor.remove, share)
     return Loaded(serving, backend.name, batching, loaded["notes"])
+
+
+async def _suggested(backend: Backend, source: ModelSource, signature: Signature, registry: Registry) -> Any:
+    entry = await asyncio.to_thread(backend.suggest_config, source, signature)
+    context = {"base": source.path if source.path.is_dir() else source.path.parent, "steps": registry.steps}
+    try:
+        config = ModelConfig.model_validate({"path": ".", **entry}, context=context)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(map(str, fault["loc"]))
+        raise LoadError(f"the steps that come with the model are faulty: {place}: {fault['msg']}") from None
+    return config.model_dump(mode="json", exclude_unset=True)
 
 
 def _share(config: ModelConfig, grows: bool, serving: Serving, seconds: float) -> Share:
@@ -131,45 +141,6 @@ def _share(config: ModelConfig, grows: bool, serving: Serving, seconds: float) -
     return Share(
         serving.name, serving.fleet, serving.batcher, (replicas, most_replicas), (threads, most_threads)
     )
-
-
-def _source(config: ModelConfig) -> ModelSource:
-    scheme, _, name = config.path.rpartition("://")
-    path, attribute = (scheme, name) if scheme else split_attribute(config.path)
-    for key, location in (("path", None if scheme else path), ("weights", config.weights)):
-        if location is not None and not os.path.exists(location):
-            raise LoadError(f"{location} does not exist", [key])
-    return ModelSource(
-        Path(path),
-        attribute,
-        Path(config.weights) if config.weights else None,
-        _declared(config.inputs),
-        _declared(config.outputs),
-        config.options,
-        config.threads or 1,
-        config.gpus[0] if config.gpus else None,
-        scheme or None,
-    )
-
-
-async def _require_gpus(backend: Backend, gpus: list[int]) -> None:
-    """Checked before gigabytes of a GPU build are installed for nothing."""
-    if not backend.runs_on_gpus:
-        raise LoadError(f"the {backend.name} backend does not choose a device", ["device"])
-    count = await asyncio.to_thread(gpu_count)
-    if max(gpus) >= count:
-        raise LoadError(f"there is no gpu:{max(gpus)}; nvidia-smi finds {count} on this machine", ["device"])
-
-
-def _declared(entries: Mapping[str, TensorConfig]) -> tuple[Declared, ...]:
-    declared: dict[str, Declared] = {}
-    for name, entry in entries.items():
-        # With steps, a range is about what clients send and not about the tensor.
-        bounds = entry.range if isinstance(entry, InputConfig) and not entry.steps else None
-        declared.setdefault(
-            entry.tensor or name, Declared(entry.tensor or name, entry.dtype, entry.shape, bounds)
-        )
-    return tuple(declared.values())
 
 
 async def _add_replicas(fleet: Fleet, count: int) -> None:

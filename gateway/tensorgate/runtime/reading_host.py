@@ -1,4 +1,4 @@
-"""A model's worker that also reads its requests' bodies.
+"""A model's worker that also reads its requests' bodies, and runs its outputs' steps.
 
 Where the worker shares the gateway's interpreter, a photo or a large JSON tensor goes straight to it. That
 saves handing the tensor from a codec worker through the gateway, and keeps it in one core's cache.
@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from tensorgate.contract.dtypes import Tensors
 from tensorgate.errors import BadInput, GatewayError
-from tensorgate.interface.interface import Interface, Prepared
+from tensorgate.interface.interface import Interface
 from tensorgate.interface.reader import read_request
 from tensorgate.limits import pixel_allowance
 from tensorgate.registry import Registry
@@ -22,7 +23,7 @@ from tensorgate.worker.host import ModelHost
 _MAX_PIXELS = 16_000_000
 
 
-class RequestReader:
+class ReadingHost:
     def __init__(self, host: ModelHost, recipe: dict[str, Any]) -> None:
         pixel_allowance.set(_MAX_PIXELS)
         self._host = host
@@ -34,37 +35,43 @@ class RequestReader:
     def try_out(self, runs: Any) -> dict[str, Any]:
         return self._interface.try_out(runs)
 
-    def predict(self, read: str, options: dict[str, str], bodies: list[Any], max_rows: int) -> Any:
-        """What became of each body, then the outputs and context of those that ran as one batch.
+    def predict(self, tensors: Tensors) -> Tensors:
+        interface = self._interface
+        return interface.finish(
+            self._host.predict(interface.for_model(tensors), interface.output_tensors), tensors
+        )
+
+    def read_and_predict(self, read: str, options: dict[str, str], bodies: list[Any], max_rows: int) -> Any:
+        """What became of each body, and the outputs of those that ran as one batch.
 
         A request that does not fit that batch comes back prepared, for the gateway's own queue.
         """
-        interface = self._interface
         outcomes: list[Any] = []
-        batch: dict[int, tuple[Prepared, Form]] = {}
+        forms: dict[int, Form] = {}
+        parts: list[Tensors] = []
         rows = 0
         for body in bodies:
             try:
-                prepared = interface.prepare(read_request(read, options, body, interface))
+                prepared = self._interface.prepare(read_request(read, options, body, self._interface))
             except GatewayError as error:
                 outcomes.append(
                     ["refused", error.code, error.message] if isinstance(error, BadInput) else None
                 )
                 continue
             form = Form.of(prepared.parts[0], prepared.outputs, prepared.notes)
-            first = next(iter(batch.values()))[1] if batch else form
-            if len(prepared.parts) == 1 and form.key == first.key and rows + form.rows <= max_rows:
-                batch[len(outcomes)] = (prepared, form)
+            alike = form.key == next(iter(forms.values()), form).key
+            if len(prepared.parts) == 1 and alike and rows + form.rows <= max_rows:
+                forms[len(outcomes)] = form
+                parts += prepared.parts
                 rows += form.rows
             outcomes.append(["prepared", prepared.parts, prepared.outputs, prepared.notes])
-        if not batch:
-            return [outcomes, {}, {}]
-        parts = [prepared.parts[0] for prepared, _ in batch.values()]
-        inputs = parts[0] if len(parts) == 1 else {n: np.concatenate([p[n] for p in parts]) for n in parts[0]}
-        context = {name: inputs[name] for name in interface.context_tensors}
-        outputs = self._host.predict(interface.for_model(inputs), interface.output_tensors)
-        if len(batch) > 1 and any(array.shape[:1] != (rows,) for array in outputs.values()):
-            return [outcomes, {}, {}]
-        for index, (_, form) in batch.items():
+        if not parts:
+            return [outcomes, {}]
+        outputs = self.predict(
+            parts[0] if len(parts) == 1 else {n: np.concatenate([p[n] for p in parts]) for n in parts[0]}
+        )
+        if len(parts) > 1 and any(array.shape[:1] != (rows,) for array in outputs.values()):
+            return [outcomes, {}]
+        for index, form in forms.items():
             outcomes[index] = ["ran", form.rows, form.outputs, form.notes]
-        return [outcomes, outputs, context]
+        return [outcomes, outputs]

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import random
 from bisect import bisect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
@@ -16,15 +17,25 @@ from tensorgate.runtime.calls import Answer, Caller, Endpoint, Form
 
 
 class Route:
-    def __init__(self, name: str, config: RouteConfig, endpoints: Mapping[str, Endpoint]) -> None:
+    def __init__(self, name: str, config: RouteConfig, find: Callable[[str], Endpoint]) -> None:
         self.name = name
         self.failure: LoadError | None = None
         self._config = config
-        self._targets = [endpoints[target] for target, weight in config.split.items() if weight]
+        self._find = find
         self._bounds = list(accumulate(filter(None, config.split.values())))
-        self._fallback = endpoints[config.fallback] if config.fallback else None
-        self._members = [
-            endpoints[target] for target in dict.fromkeys([*config.split, config.fallback]) if target
+
+    @cached_property
+    def _targets(self) -> list[Endpoint]:
+        return [self._find(target) for target, weight in self._config.split.items() if weight]
+
+    @cached_property
+    def _fallback(self) -> Endpoint | None:
+        return self._find(self._config.fallback) if self._config.fallback else None
+
+    @cached_property
+    def _members(self) -> list[Endpoint]:
+        return [
+            self._find(name) for name in dict.fromkeys([*self._config.split, self._config.fallback]) if name
         ]
 
     def check(self) -> None:

@@ -2,14 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from tensorgate.config.fields import Section
 from tensorgate.contract.dtypes import Array
 
 Place = Literal["picture", "input", "output"]
+Side = Literal["@frame", "@mask"]
+
+
+class Frame(NamedTuple):
+    """Where a picture's pixels have gone: `now = original * scale + shift`."""
+
+    height: float
+    width: float
+    scale_y: float = 1
+    scale_x: float = 1
+    shift_y: float = 0
+    shift_x: float = 0
+    tensor_height: float = 0
+    tensor_width: float = 0
 
 
 @dataclass
@@ -17,8 +31,21 @@ class Context:
     """What a step may know beside its array."""
 
     channel_axis: int = -1
-    inputs: Mapping[str, Array] = field(default_factory=dict)
-    """For an output's steps: the model's input tensors for the same rows."""
+    frame: Frame = Frame(0, 0)  # noqa: RUF009
+    """For a picture's steps. One that moves pixels says so with `moved`."""
+    sides: Mapping[str, Array] = field(default_factory=dict)
+    """For an output's steps, what they list in `needs`: a `Frame` or a text's mask for each row."""
+    outputs: Mapping[str, Array] = field(default_factory=dict)
+    """For an output's steps, the model's other tensors that they list in `reads`."""
+
+    def moved(self, scale: Sequence[float] = (1, 1), shift: Sequence[float] = (0, 0)) -> None:
+        old = self.frame
+        self.frame = old._replace(
+            scale_y=old.scale_y * scale[0],
+            scale_x=old.scale_x * scale[1],
+            shift_y=old.shift_y * scale[0] + shift[0],
+            shift_x=old.shift_x * scale[1] + shift[1],
+        )
 
 
 class Step(Section):
@@ -35,6 +62,11 @@ class Step(Section):
     """Each result depends on one value and its channel alone, so a table can stand in for the step."""
     heavy: ClassVar[bool] = False
     """Too slow for the event loop, whatever the size of the array."""
+    needs: ClassVar[tuple[Side, ...]] = ()
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return ()
 
     @classmethod
     def expand(cls, value: Any) -> Any:

@@ -1,14 +1,18 @@
-"""Steps that change a picture's size."""
+"""Steps that move a picture's pixels."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, model_validator
+import numpy as np
+from pydantic import BeforeValidator, NonNegativeInt, model_validator
 
-from tensorgate.config.fields import Count, lowercase
-from tensorgate.contract.dtypes import Array
+from tensorgate.config.fields import Count, Number, lowercase, one_or_more
+from tensorgate.contract.dtypes import Array, cast
 from tensorgate.errors import BadImage
+from tensorgate.limits import check_pixels
 from tensorgate.steps.base import Context, Step
 
 
@@ -17,6 +21,8 @@ def _both_sides(value: Any) -> Any:
 
 
 HeightWidth = Annotated[tuple[Count, Count], BeforeValidator(_both_sides)]
+Fill = Annotated[tuple[Number, ...], one_or_more]
+Align = Annotated[Literal["center", "top-left"], lowercase]
 Filter = Annotated[
     Literal[
         "pillow-nearest",
@@ -38,32 +44,105 @@ class Resize(Step):
     shorthand = "size"
 
     size: HeightWidth | None = None
+    letterbox: HeightWidth | None = None
     shorter: Count | None = None
+    longer: Count | None = None
+    height: Count | None = None
+    width: Count | None = None
+    max: Count | None = None
+    """The longer side ends at most this long."""
+    min: Count | None = None
+    """The shorter side ends at least this long, unless `max` forbids it."""
+    multiple: Count = 1
+    round: Annotated[Literal["nearest", "up", "down"], lowercase] = "nearest"
+    fill: Fill = (0,)
+    align: Align = "center"
     filter: Filter = "pillow-bilinear"
 
     @model_validator(mode="after")
     def _one_rule(self) -> Resize:
-        if (self.size is None) == (self.shorter is None):
-            raise ValueError("give either `size` or `shorter`")
+        rules = (self.size, self.letterbox, self.shorter, self.longer, self.height, self.width)
+        bounded = self.max or self.min or self.multiple > 1
+        if sum(rule is not None for rule in rules) not in ((0, 1) if bounded else (1,)):
+            raise ValueError("give one of size, letterbox, shorter, longer, height and width")
+        if bounded and (self.size or self.letterbox):
+            raise ValueError("an exact size takes no max, min or multiple")
         return self
 
     def apply(self, array: Array, context: Context) -> Array:
         from tensorgate.pictures.resample import resample  # keeps OpenCV out of the gateway's own process
 
-        height, width = array.shape[:2]
-        scale = (self.shorter or 0) / min(height, width)
-        return resample(array, self.size or (round(height * scale), round(width * scale)), self.filter)
+        before = array.shape[:2]
+        array = resample(array, self.size or self._scaled(*before), self.filter)
+        context.moved(scale=(array.shape[0] / before[0], array.shape[1] / before[1]))
+        return _padded(array, self.letterbox, self.fill, self.align, context) if self.letterbox else array
+
+    def _scaled(self, height: int, width: int) -> tuple[int, int]:
+        shorter, longer = sorted((height, width))
+        rules = [(self.shorter, shorter), (self.longer, longer), (self.height, height), (self.width, width)]
+        rules += zip(self.letterbox or (), (height, width), strict=False)
+        scale = min((target / side for target, side in rules if target), default=1.0)
+        scale = min(max(scale, (self.min or 0) / shorter), (self.max or math.inf) / longer)
+        to_whole = {"nearest": np.rint, "up": np.ceil, "down": np.floor}[self.round]
+        # The inner rounding keeps 48.000000001 from becoming 49.
+        rows, columns = (
+            max(int(to_whole(round(side * scale / self.multiple, 6))), 1) for side in (height, width)
+        )
+        return rows * self.multiple, columns * self.multiple
 
 
-class CenterCrop(Step):
+class Crop(Step):
+    """From the centre, or from the corner `at`."""
+
     places = ("picture",)
     shorthand = "size"
 
     size: HeightWidth
+    at: tuple[NonNegativeInt, NonNegativeInt] | None = None
 
     def apply(self, array: Array, context: Context) -> Array:
         (height, width), (rows, columns) = array.shape[:2], self.size
-        if height < rows or width < columns:
+        top, left = self.at or ((height - rows) // 2, (width - columns) // 2)
+        if min(top, left) < 0 or top + rows > height or left + columns > width:
             raise BadImage(f"the picture is {width}x{height}, too small for a crop of {columns}x{rows}")
-        top, left = (height - rows) // 2, (width - columns) // 2
+        context.moved(shift=(-top, -left))
         return array[top : top + rows, left : left + columns]
+
+
+class Pad(Step):
+    """Grows each side to at least `size`, and then to a multiple. It never cuts."""
+
+    places = ("picture",)
+    shorthand = "size"
+
+    size: HeightWidth = (1, 1)
+    multiple: HeightWidth = (1, 1)
+    fill: Fill = (0,)
+    align: Align = "top-left"
+
+    def apply(self, array: Array, context: Context) -> Array:
+        sides = zip(array.shape, self.size, self.multiple, strict=False)
+        size = [math.ceil(max(side, least) / step) * step for side, least, step in sides]
+        return _padded(array, size, self.fill, self.align, context)
+
+
+def _padded(array: Array, size: Sequence[int], fill: Sequence[float], align: str, context: Context) -> Array:
+    height, width, channels = array.shape
+    if (height, width) == tuple(size):
+        return array
+    check_pixels("padded, the picture", *size)
+    top, left = ((size[0] - height) // 2, (size[1] - width) // 2) if align == "center" else (0, 0)
+    canvas = np.empty((*size, channels), array.dtype)
+    canvas[:] = cast(np.array(fill), array.dtype.name)
+    canvas[top : top + height, left : left + width] = array
+    context.moved(shift=(top, left))
+    return canvas
+
+
+class SwapChannels(Step):
+    """RGB to BGR, or back."""
+
+    places = ("picture",)
+
+    def apply(self, array: Array, context: Context) -> Array:
+        return np.ascontiguousarray(array[..., ::-1])

@@ -1,19 +1,36 @@
-"""Label files, as editors and model zoos save them."""
+"""Class labels, from files as editors and model zoos save them."""
 
 from __future__ import annotations
 
-import json
 import re
+from functools import cached_property
 from pathlib import Path
 
+from tensorgate.config.fields import Location
+from tensorgate.contract.dtypes import Array, objects
+from tensorgate.contract.textfiles import read_text
+from tensorgate.steps.base import Step
 
-def read_text(path: Path) -> str:
-    data = path.read_bytes()
-    try:
-        return data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"{path.name} is not UTF-8 at line {line}; save it as UTF-8") from None
+
+class Labelled(Step):
+    """A step that names classes."""
+
+    shorthand = "labels"
+
+    labels: Location | tuple[str, ...] | None = None
+
+    @cached_property
+    def _names(self) -> Array | None:
+        names = read_labels(Path(self.labels)) if isinstance(self.labels, str) else self.labels
+        return None if names is None else objects([name.encode() for name in names])
+
+    def named(self, classes: Array) -> Array:
+        return classes if self._names is None else self._names[classes]
+
+    def check_count(self, classes: int) -> None:
+        if self._names is not None and len(self._names) != classes:
+            source = Path(self.labels).name if isinstance(self.labels, str) else "the list"
+            raise ValueError(f"{source} has {len(self._names)} labels, and the model has {classes} classes")
 
 
 def read_labels(path: Path) -> list[str]:

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-from pathlib import Path
-
 import numpy as np
 from pydantic import Field
 
-from tensorgate.config.fields import Count, Location
-from tensorgate.contract.dtypes import Array, objects
+from tensorgate.config.fields import Count, Number
+from tensorgate.contract.dtypes import Array
 from tensorgate.steps.arithmetic import as_float
 from tensorgate.steps.base import Context, Step
-from tensorgate.steps.labels import read_labels
+from tensorgate.steps.labels import Labelled
 
 
 class Softmax(Step):
@@ -38,11 +35,28 @@ class Softmax(Step):
             )
 
 
-class Classify(Step):
+class Sigmoid(Step):
     places = ("output",)
-    shorthand = "labels"
 
-    labels: Location | None = None
+    def apply(self, array: Array, context: Context) -> Array:
+        result: Array = np.exp(-np.logaddexp(0, -as_float(array)))
+        return result
+
+
+class Threshold(Step):
+    places = ("output",)
+    shorthand = "at"
+
+    at: Number = 0.5
+
+    def apply(self, array: Array, context: Context) -> Array:
+        values = as_float(array)
+        return np.asarray(values >= values.dtype.type(self.at))
+
+
+class Classify(Labelled):
+    places = ("output",)
+
     top: Count = 1
     names: tuple[str, str] = Field(("label", "prob"), alias="as")
 
@@ -53,10 +67,6 @@ class Classify(Step):
             return {**options, "as": [renames.get(name, name) for name in ("label", "prob")]}
         return options
 
-    @cached_property
-    def _labels(self) -> Array | None:
-        return objects([label.encode() for label in read_labels(Path(self.labels))]) if self.labels else None
-
     def apply(self, array: Array, context: Context) -> dict[str, Array]:
         scores = as_float(array).reshape(len(array) if array.ndim > 1 else 1, -1)
         if self.top == 1:
@@ -65,7 +75,7 @@ class Classify(Step):
             best = np.argsort(-scores, axis=1, kind="stable")[:, : self.top]
         label, prob = self.names
         return {
-            label: best if self._labels is None else self._labels[best],
+            label: self.named(best),
             prob: scores[np.arange(len(scores))[:, np.newaxis], best],
         }
 
@@ -76,9 +86,7 @@ class Classify(Step):
             raise ValueError(
                 f"classify takes one score per class, and each row here has shape {list(sample)}"
             )
-        if self._labels is not None and len(self._labels) != classes:
-            file = Path(self.labels or "").name
-            raise ValueError(f"{file} has {len(self._labels)} labels, and the model has {classes} classes")
+        self.check_count(classes)
         if self.top > classes:
             raise ValueError(f"top is {self.top}, and the model has {classes} classes")
         if self.names[0] == self.names[1]:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorgate.contract.dtypes import Array, Tensors, cast, is_ragged
+from tensorgate.contract.dtypes import Array, Tensors, cast, is_ragged, numpy_dtype
 from tensorgate.contract.spec import TensorSpec, show_shape
 from tensorgate.errors import BadValue, LoadError, ModelFailed, summarize
 from tensorgate.runner import Declared, ModelSource, Runner
@@ -63,6 +63,11 @@ class ModelHost:
         try:
             if is_ragged(array):
                 return array
+            if array.shape == (0,):  # an empty list has no dtype or further axes to go by
+                return np.empty(
+                    [0, *(dim if isinstance(dim, int) else 0 for dim in spec.shape[1:])],
+                    numpy_dtype(spec.dtype),
+                )
             array = cast(array, spec.dtype)
         except BadValue as error:
             raise ModelFailed(f"the model's output '{spec.name}' is not {spec.dtype}: {error}") from None

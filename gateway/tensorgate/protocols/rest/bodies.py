@@ -13,8 +13,10 @@ from tensorgate.contract.base64text import decode_base64
 from tensorgate.contract.dtypes import DTYPES
 from tensorgate.contract.jsontext import parse_json
 from tensorgate.contract.request import Request, Value
+from tensorgate.contract.tables import read_tables
 from tensorgate.errors import BadRequest, BadShape, GatewayError, quote, suggest
 from tensorgate.interface.interface import Interface
+from tensorgate.interface.reader import BINARY_DISCOUNT
 from tensorgate.limits import MAX_AXES, MAX_TENSOR_BYTES
 from tensorgate.protocols.rest.containers import read_multipart, read_npz
 
@@ -36,6 +38,8 @@ def read_body(body: bytes, options: Mapping[str, str], interface: Interface) -> 
         request = _read_json(body, stated, interface)
     elif body.startswith(b"PK\3\4") and (declared == "npz" or not _takes_bytes(interface)):
         request = Request(_from_parts(read_npz(body), stated, interface))
+    elif len(interface.inputs) > 1 and body and all(map(interface.takes_numbers, interface.inputs)):
+        request = Request(_by_column(body, interface))
     else:
         request = Request({_only_input(interface): _read_file(body, stated, interface)})
     if "outputs" in options:
@@ -45,7 +49,7 @@ def read_body(body: bytes, options: Mapping[str, str], interface: Interface) -> 
 
 def reading_cost(body: bytes | memoryview) -> int:
     if body[: len(npy.MAGIC)] == npy.MAGIC:
-        return len(body) // 32  # a view and at most a cast
+        return len(body) // BINARY_DISCOUNT
     return MAX_TENSOR_BYTES if body[:4] == b"PK\3\4" else len(body)
 
 
@@ -61,6 +65,24 @@ def _only_input(interface: Interface) -> str:
     if len(interface.inputs) > 1:
         raise BadRequest(f"the model has several inputs, so name each one: {', '.join(interface.inputs)}")
     return next(iter(interface.inputs))
+
+
+def _by_column(body: bytes, interface: Interface) -> dict[str, Value]:
+    """A CSV file whose header names the inputs. An input of several values has its name over each."""
+    table = None if body.startswith(npy.MAGIC) or _JSON_LIST.match(body) else read_tables(body)[0]
+    if table is None or table.header is None:
+        raise BadRequest(f"the model has several inputs, so name each one: {', '.join(interface.inputs)}")
+    names = {name.lower(): name for name in interface.inputs}
+    columns: dict[str, list[int]] = {}
+    for index, title in enumerate(table.header):
+        columns.setdefault(names.get(title.lower(), title), []).append(index)
+    rows = table.rows if isinstance(table.rows, np.ndarray) else np.array(table.rows, object)
+    values = {}
+    for name, indices in columns.items():
+        flat = name in interface.inputs and len(interface.inputs[name].tensors[0].shape) == len(indices) == 1
+        picked = rows[:, indices[0] if flat else indices]
+        values[name] = Value(picked.tolist() if picked.dtype.kind == "O" else picked)
+    return values
 
 
 def _read_file(body: bytes, stated: dict[str, Any], interface: Interface) -> Value:

@@ -16,10 +16,9 @@ from tensorgate.errors import BadRequest, GatewayError, TooLarge, quote, suggest
 from tensorgate.interface.reader import Reader
 from tensorgate.protocols.rest.bodies import VALUE_OPTIONS, read_body, reading_cost
 from tensorgate.protocols.rest.replies import JSON, MEDIA_TYPES, NPZ, write_error, write_reply, write_rows
-from tensorgate.runtime.calls import Answer, Endpoint, Form
+from tensorgate.runtime.calls import Answer, Endpoint, Form, as_gateway_error
 from tensorgate.runtime.codecs import Codecs, import_string
 from tensorgate.runtime.gateway import Gateway
-from tensorgate.runtime.serving import as_gateway_error
 
 PREDICT_PATH = re.compile(r"/models/(?P<name>[^/]+)(?:/versions/(?P<version>[^/]+))?/predict")
 

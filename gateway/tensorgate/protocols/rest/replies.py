@@ -16,7 +16,8 @@ from tensorgate.runtime.calls import Answer
 JSON = "application/json"
 NPY = "application/x-npy"
 NPZ = "application/x-npz"
-MEDIA_TYPES = (JSON, NPY, NPZ)
+_PICTURES = {"image/png": b"\x89PNG", "image/jpeg": b"\xff\xd8"}
+MEDIA_TYPES = (JSON, NPY, NPZ, *_PICTURES)
 
 _ERROR_HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}
 
@@ -24,6 +25,8 @@ _ERROR_HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}
 def write_reply(media: str, facts: dict[str, Any], tensors: Tensors) -> bytes:
     if media == JSON:
         return dumps({**facts, "outputs": {name: jsonable(array) for name, array in tensors.items()}})
+    if media in _PICTURES:
+        return _picture(media, tensors)
     if media == NPY and len(tensors) > 1:
         raise BadRequest(f"a .npy file holds one output; pick one with ?outputs=, or accept {NPZ}")
     arrays = {name: _storable(name, array) for name, array in tensors.items()}
@@ -54,6 +57,14 @@ def write_error(error: GatewayError) -> tuple[int, Mapping[str, str], bytes]:
     while len(body := dumps({"error": message, "code": error.code})) >= 1000:  # escapes make text longer
         message = message[:-100]
     return error.status, headers, body
+
+
+def _picture(media: str, tensors: Tensors) -> bytes:
+    items = [item for array in tensors.values() if array.dtype.kind == "O" for item in array.flat]
+    files = [item for item in items if isinstance(item, bytes) and item.startswith(_PICTURES[media])]
+    if len(files) != 1:
+        raise BadRequest(f"{media} needs exactly one such picture in the reply, and it has {len(files)}")
+    return files[0]
 
 
 def _npy(array: Array) -> bytes:

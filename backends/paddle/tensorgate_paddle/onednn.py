@@ -1,0 +1,51 @@
+"""Deciding whether a model runs on oneDNN.
+
+It is several times faster on convolutions and slower on tiny models. On some graphs it raises, and on
+others, such as an NHWC convolution in a PIR program, it answers wrongly.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from tensorgate.contract.samples import FREE_SIZES, difference, sample_tensors
+from tensorgate.runner import Tensors
+from tensorgate_paddle.predictor import Predictor, Setup
+
+_ALLOWED_DIFFERENCE = 2e-3
+_TIMING_SECONDS = 0.01
+
+
+def choose(
+    plain: Predictor, build: Callable[[Setup], Predictor], forced: bool
+) -> tuple[Predictor, str | None]:
+    """The better of `plain` and its oneDNN twin, and what is wrong with the twin, if anything is."""
+    for free in FREE_SIZES:
+        sample = sample_tensors(plain.setup.signature.inputs, 2, free)
+        try:
+            expected, plain_seconds = _time(plain, sample)
+        except Exception:
+            continue
+        try:
+            twin = build(replace(plain.setup, onednn=True))
+            twin.run(sample)  # the first run at a shape compiles its kernels
+            found, seconds = _time(twin, sample)
+        except Exception:
+            return plain, "oneDNN fails on this graph"
+        if any(difference(expected[name], found[name]) > _ALLOWED_DIFFERENCE for name in expected):
+            return plain, "oneDNN changes this graph's answers"
+        return twin if forced or seconds < plain_seconds else plain, None
+    return plain, "oneDNN cannot be checked, since no made-up input runs"
+
+
+def _time(predictor: Predictor, sample: Tensors) -> tuple[Tensors, float]:
+    times: list[float] = []
+    while (
+        not times or (len(times) < 12 and sum(times) < _TIMING_SECONDS) or (len(times) < 2 and times[0] < 0.2)
+    ):
+        started = time.perf_counter()
+        outputs = predictor.run(sample)
+        times.append(time.perf_counter() - started)
+    return outputs, min(times)

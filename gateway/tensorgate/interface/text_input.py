@@ -1,0 +1,128 @@
+"""An input that takes text, and feeds a model its tokens."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tensorgate.config.schema import TextConfig
+from tensorgate.contract.dtypes import Array, Tensors
+from tensorgate.contract.normalize import check_values, normalize
+from tensorgate.contract.request import Value
+from tensorgate.contract.spec import BATCH, TensorSpec, show_shape
+from tensorgate.contract.textfiles import decode_text
+from tensorgate.errors import BadValue, Key, LoadError, TooLarge
+from tensorgate.interface.inputs import Input, describe_tensor
+from tensorgate.limits import MAX_TEXT_BYTES, MAX_TEXTS
+
+if TYPE_CHECKING:
+    from tensorgate.interface.tokens import Tokens
+
+USUAL_NAMES = {
+    "ids": ("input_ids", "src_ids", "token_ids", "ids"),
+    "segments": ("token_type_ids", "segment_ids", "sent_ids"),
+    "positions": ("position_ids", "pos_ids"),
+    "mask": ("attention_mask", "input_mask", "mask"),
+}
+
+_DEFAULT_MAX_LENGTH = 512
+# Requests of one padded length can share a batch, and an engine compiles fewer shapes.
+_LENGTH_STEP = 16
+
+
+class TextInput(Input):
+    heavy = True
+
+    def __init__(self, name: str, feeds: Mapping[str, TensorSpec], config: TextConfig, key: Key) -> None:
+        self.name = name
+        self.tensors = tuple(feeds.values())
+        self.truncated = f"@truncated:{name}"
+        self.sides = ("@mask", self.truncated)
+        self._feeds = feeds
+        self._config = config
+        self._key = (*key, "text")
+        self._sent = TensorSpec(name, "bytes", (BATCH, 2) if config.pairs else (BATCH,))
+        for spec in self.tensors:
+            if len(spec.shape) < 2 or any(dim != 1 for dim in spec.shape[2:]) or spec.ragged:
+                raise LoadError(f"'{spec.name}' is {show_shape(spec.shape)}, not [batch, length]", self._key)
+        fixed = {length for spec in self.tensors if isinstance(length := spec.shape[1], int)}
+        if config.length and fixed - {config.length}:
+            raise LoadError(f"the model takes a length of {min(fixed)}", (*self._key, "length"))
+        self._length = config.length or min(fixed, default=None)
+        self._max_length = self._length or config.max_length or _DEFAULT_MAX_LENGTH
+
+    @cached_property
+    def _tokens(self) -> Tokens:
+        from tensorgate.interface.tokens import Tokens  # keeps the library out of the gateway's own process
+
+        return Tokens(self._config, self._max_length)
+
+    def prepare(self, value: Value, notes: list[str]) -> Tensors:
+        files = normalize(self._sent, _as_batch(value, self._config.pairs), [])
+        if len(files) > MAX_TEXTS or max(map(len, files.flat)) > MAX_TEXT_BYTES:
+            raise TooLarge(f"the limit is {MAX_TEXTS} texts of {MAX_TEXT_BYTES >> 20} MiB each")
+        try:
+            texts = [tuple(map(decode_text, row)) if files.ndim == 2 else decode_text(row) for row in files]
+        except UnicodeDecodeError:
+            raise BadValue("the text is not UTF-8") from None
+        encodings, cut = self._tokens.encode(texts)
+        lengths = np.array([len(encoding.ids) for encoding in encodings])
+        step = _LENGTH_STEP if "mask" in self._feeds else 1
+        length = self._length or min(-(-max(int(lengths.max()), 1) // step) * step, self._max_length)
+        mask = np.arange(length) < lengths[:, np.newaxis]
+        ids, segments = np.full(mask.shape, self._tokens.pad_id), np.zeros(mask.shape, np.int64)
+        ids[mask] = [token for encoding in encodings for token in encoding.ids]
+        segments[mask] = [segment for encoding in encodings for segment in encoding.type_ids]
+        made = {"ids": ids, "segments": segments, "positions": np.arange(length) * mask, "mask": mask}
+        truncated = np.array(cut)
+        notes.append(
+            f"tokenized, and padded to {length}" + f"; cut to {self._tokens.limit} tokens" * any(cut)
+        )
+        tensors = {spec.name: _shaped(spec, made[role]) for role, spec in self._feeds.items()}
+        return {**tensors, "@mask": mask, self.truncated: truncated}
+
+    def complete_raw(self, tensors: Tensors) -> Tensors:
+        shape = tensors[self._feeds["ids"].name].shape[:2]
+        sent = tensors.get(self._feeds["mask"].name) if "mask" in self._feeds else None
+        mask = np.ones(shape, bool) if sent is None else sent.reshape(sent.shape[:2]) != 0
+        return {"@mask": mask, self.truncated: np.zeros(shape[:1], bool)}
+
+    def try_out(self) -> None:
+        try:
+            words = self._tokens.count
+            self.prepare(Value(self.example()), [])
+        except Exception as error:  # the library raises bare Exceptions
+            raise LoadError(f"{Path(self._config.tokenizer).name}: {error}", self._key) from None
+        for role, needed in (("ids", words), ("positions", self._max_length)):
+            if role in self._feeds and (bounds := self._feeds[role].range) and needed > bounds[1] + 1:
+                found = f"the model's table has {bounds[1] + 1} rows"
+                raise LoadError(f"the text's {role} run to {needed}, and {found}", self._key)
+
+    def describe(self) -> dict[str, Any]:
+        tensors = [{"name": spec.name, **describe_tensor(spec)} for spec in self.tensors]
+        return {
+            "kind": "text",
+            "pairs": self._config.pairs,
+            "max_length": self._max_length,
+            "tensors": tensors,
+        }
+
+    def example(self) -> Any:
+        return [["What is it?", "It is a text."]] if self._config.pairs else "This is a text."
+
+
+def _as_batch(value: Value, pairs: bool) -> Value:
+    data = value.data
+    if isinstance(data, np.ndarray):  # v2 clients send [batch, 1]
+        return Value(data if pairs else data.ravel())
+    return Value(data if isinstance(data, list) else [data])
+
+
+def _shaped(spec: TensorSpec, array: Array) -> Array:
+    return normalize(
+        spec, Value(check_values(spec, array).reshape(array.shape + (1,) * len(spec.shape[2:]))), []
+    )

@@ -1,0 +1,80 @@
+"""Turning texts into token ids, with the `tokenizers` library."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Encoding, Tokenizer, Truncation, models, normalizers, pre_tokenizers, processors
+
+from tensorgate.config.schema import TextConfig
+from tensorgate.contract.textfiles import read_text
+
+_BERT_SPECIALS = 2
+
+
+class Tokens:
+    def __init__(self, config: TextConfig, max_length: int) -> None:
+        path, template = Path(config.tokenizer), config.template
+        if path.is_dir():
+            path = path / "tokenizer.json" if (path / "tokenizer.json").exists() else path / "vocab.txt"
+        if path.suffix.lower() == ".json":
+            tokenizer = Tokenizer.from_str(read_text(path))
+        else:
+            tokenizer = _word_pieces(path, config.lowercase)
+            template = template or "[CLS] $A [SEP]" + " $B:1 [SEP]:1" * config.pairs
+        self._compiled = tokenizer.compile()
+        self.limit = max_length
+        if template:
+            pieces = list(map(self._piece, template.split()))
+            tokenizer.post_processor = processors.TemplateProcessing(
+                **{"pair" if config.pairs else "single": pieces}
+            )
+            self._compiled = tokenizer.compile()
+            # BERT's readers keep room for [SEP] even where they add none.
+            self.limit -= max(0, _BERT_SPECIALS - sum("ids" in piece for piece in pieces))
+        self.count = self._compiled.get_vocab_size()
+        pads = (
+            found for token in ("[PAD]", "<pad>") if (found := self._compiled.token_to_id(token)) is not None
+        )
+        self.pad_id = tokenizer.padding.pad_id if tokenizer.padding else next(pads, 0)
+
+    def _piece(self, text: str) -> dict[str, Any]:
+        word, _, segment = text.partition(":")
+        if word in ("$A", "$B"):
+            return {"seq": word[1], "type_id": int(segment or 0)}
+        if (token := self._compiled.token_to_id(word)) is None:
+            raise ValueError(f"the vocabulary has no {word}")
+        return {"ids": [token], "type_id": int(segment or 0)}
+
+    def encode(self, texts: Sequence[Any]) -> tuple[list[Encoding], list[bool]]:
+        """Each text's tokens, and whether it was cut. A client's "[SEP]" is text like any other."""
+
+        def cut_at(length: int, chosen: Sequence[Any]) -> list[Encoding]:
+            rule = Truncation(length)
+            return self._compiled.encode_batch(
+                chosen, encode_special_tokens=True, padding=None, truncation=rule
+            )
+
+        encodings = cut_at(self.limit + 1, texts)
+        truncated = [len(encoding.ids) > self.limit for encoding in encodings]
+        shorter = iter(cut_at(self.limit, [text for text, cut in zip(texts, truncated, strict=True) if cut]))
+        return [
+            next(shorter) if cut else found for found, cut in zip(encodings, truncated, strict=True)
+        ], truncated
+
+
+def _word_pieces(path: Path, lowercase: bool | None) -> Tokenizer:
+    # ERNIE's files follow each token with a tab and its id.
+    words = [line.partition("\t")[0].strip(" \r") for line in read_text(path).rstrip("\r\n").split("\n")]
+    if "" in words or "[UNK]" not in words:
+        raise ValueError(
+            f"line {words.index('') + 1} is empty, which would shift the ids" if "" in words else "no [UNK]"
+        )
+    if lowercase is None:
+        lowercase = all(word == word.lower() for word in words if word.isascii() and word.isalpha())
+    tokenizer = Tokenizer(models.WordPiece({word: index for index, word in enumerate(words)}))
+    tokenizer.normalizer = normalizers.BertNormalizer(lowercase=lowercase)
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    return tokenizer

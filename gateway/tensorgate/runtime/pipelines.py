@@ -1,0 +1,156 @@
+"""A name that answers with a graph of models."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tensorgate.config.schema import PipelineConfig
+from tensorgate.contract.dtypes import Array, Tensors, numpy_dtype
+from tensorgate.errors import GatewayError, LoadError, ModelFailed, Overloaded, Unavailable
+from tensorgate.interface.interface import Interface, Prepared
+from tensorgate.interface.reader import ARRAYS, Reader
+from tensorgate.limits import MAX_QUEUED, MAX_QUEUED_BYTES
+from tensorgate.runtime.calls import Answer, Caller, Endpoint, Form
+from tensorgate.runtime.codecs import Codecs
+from tensorgate.runtime.intake import Intake
+from tensorgate.runtime.parts import Gather
+from tensorgate.runtime.pipeline_plan import pipeline_recipe
+
+
+class Pipeline:
+    def __init__(
+        self, name: str, config: PipelineConfig, find: Callable[[str], Endpoint], codecs: Codecs
+    ) -> None:
+        self.name = name
+        self.config = config
+        self.failure: LoadError | None = None
+        self.interface: Interface | None = None
+        self.find = find
+        self.empty: dict[str, Tensors] = {}
+        """Each stage's outputs for no rows."""
+        self._codecs = codecs
+        self._intake: Intake
+
+    def check(self) -> None:
+        """Builds the contract once every stage has one. Call it whenever a model has loaded."""
+        stages = {name: self.find(stage.model).describe() for name, stage in self.config.stages.items()}
+        if not all("inputs" in facts for facts in stages.values()):
+            return
+        try:
+            recipe = pipeline_recipe(self.config, stages)
+        except LoadError as error:
+            self.failure = error
+            return
+        self.failure = None
+        self.empty = {
+            name: {key: _no_rows(out) for key, out in f["outputs"].items()} for name, f in stages.items()
+        }
+        if self.interface is None or recipe != self.interface.recipe:
+            self.interface = Interface(recipe, {})
+            self._intake = Intake(self.interface, self._codecs)
+            if self.interface.heavy_inputs:
+                self._codecs.warm_up()
+
+    @property
+    def ready(self) -> bool:
+        stages = self.config.stages.values()
+        return (
+            bool(self.interface)
+            and not self.failure
+            and all(self.find(stage.model).ready for stage in stages)
+        )
+
+    def submit(self, reader: Reader, body: Any, caller: Caller) -> None:
+        if self.interface is None or self.failure:
+            caller.reject(Unavailable(f"pipeline '{self.name}': {self.failure or 'a stage has not loaded'}"))
+        elif not self._intake.is_heavy(reader, body):
+            if read := self._intake.read_here(reader, body, caller):
+                self._start(read[1], caller)
+        elif self._intake.waiting < MAX_QUEUED and self._intake.waiting_bytes < MAX_QUEUED_BYTES:
+            self._intake.read_in_codec(reader, body, caller, self._start)
+        else:
+            caller.reject(Overloaded(f"the queue of pipeline '{self.name}' is at its limit"))
+
+    def _start(self, prepared: Prepared, caller: Caller) -> None:
+        gather = Gather(caller, len(prepared.parts))
+        for index, part in enumerate(prepared.parts):
+            form = Form.of(part, prepared.outputs, prepared.notes)
+            _Run(self, form, dict(part), caller if len(prepared.parts) == 1 else gather.part(index)).advance()
+
+    def describe(self) -> dict[str, Any]:
+        state = "failed" if self.failure else "ready" if self.ready else "unavailable"
+        facts: dict[str, Any] = {"name": self.name, "kind": "pipeline", "state": state}
+        facts |= self.config.model_dump(include={"stages"}) | {"results": self.config.outputs}
+        if self.failure:
+            return facts | {"error": str(self.failure)}
+        return facts | (self.interface.describe() if self.interface else {})
+
+
+def _no_rows(tensor: Mapping[str, Any]) -> Array:
+    sample = [dim if isinstance(dim, int) else 0 for dim in tensor["shape"][1:]]
+    return np.empty((0, *sample), numpy_dtype(tensor["dtype"]))
+
+
+class _Run:
+    """One request's way through the stages. Each starts as soon as its inputs exist."""
+
+    def __init__(self, pipeline: Pipeline, form: Form, values: Tensors, caller: Caller) -> None:
+        self.caller = caller
+        self.over = False
+        self._pipeline = pipeline
+        self._form = form
+        self._values = values
+        self._wanted = {name: pipeline.config.outputs[name] for name in form.outputs}
+        self._waiting = pipeline.config.stages_behind(self._wanted.values())
+
+    def advance(self) -> None:
+        stages, values = self._pipeline.config.stages, self._values
+        while not self.over and (
+            name := next(
+                (name for name in self._waiting if all(s in values for s in stages[name].inputs.values())),
+                None,
+            )
+        ):
+            self._waiting.remove(name)
+            inputs = {key: values[source] for key, source in stages[name].inputs.items()}
+            if any(array.shape[:1] == (0,) for array in inputs.values()):
+                self.receive(name, self._pipeline.empty[name])
+            else:
+                self._pipeline.find(stages[name].model).submit(ARRAYS, inputs, _Stage(self, name))
+        if not self.over and all(source in values for source in self._wanted.values()):
+            self.over = True
+            outputs = {name: values[source] for name, source in self._wanted.items()}
+            self.caller.resolve(Answer(self._pipeline.name, "1", outputs), self._form, 0)
+
+    def receive(self, stage: str, outputs: Tensors) -> None:
+        self._values |= {f"{stage}.{name}": array for name, array in outputs.items()}
+
+    def fail(self, stage: str, error: GatewayError) -> None:
+        if self.over:
+            return
+        self.over = True
+        sources = self._pipeline.config.stages[stage].inputs.values()
+        if error.status == 400 and not {*sources} & {*self._pipeline.config.inputs}:
+            error = ModelFailed(str(error))  # another stage made what this one refuses
+        self.caller.reject(error.within(f"stage '{stage}'"))
+
+
+@dataclass(slots=True)
+class _Stage:
+    run: _Run
+    name: str
+
+    @property
+    def gone(self) -> bool:
+        return self.run.over or self.run.caller.gone
+
+    def resolve(self, answer: Answer, form: Form, row: int) -> None:
+        self.run.receive(self.name, answer.select(form, row))
+        self.run.advance()
+
+    def reject(self, error: GatewayError) -> None:
+        self.run.fail(self.name, error)

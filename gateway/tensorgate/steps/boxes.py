@@ -1,0 +1,140 @@
+"""Steps that turn a detector's output into boxes on the original picture. Their results are ragged."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import field_validator
+
+from tensorgate.config.fields import Count, Number, lowercase
+from tensorgate.contract.dtypes import Array, is_ragged, objects
+from tensorgate.steps.base import Context, Frame, Step
+from tensorgate.steps.labels import Labelled
+
+Column = Annotated[
+    Literal["label", "score", "scores", "x1", "y1", "x2", "y2", "cx", "cy", "w", "h"], lowercase
+]
+
+_CORNERS, _CENTRE = ("x1", "y1", "x2", "y2"), ("cx", "cy", "w", "h")
+
+
+def _to_original(points: Array, frame: Frame, coordinates: str) -> Array:
+    """`points` ends in an axis of x and y."""
+    if coordinates == "relative":
+        points = points * (frame.tensor_width, frame.tensor_height)
+    if coordinates != "original":
+        points = (points - (frame.shift_x, frame.shift_y)) / (frame.scale_x, frame.scale_y)
+    return np.asarray(np.clip(points, 0, (frame.width, frame.height)), np.float32)
+
+
+def _frames(context: Context) -> list[Frame]:
+    return [Frame(*row) for row in context.sides["@frame"].tolist()]
+
+
+def _by_name(rows: list[dict[str, Array]]) -> dict[str, Array]:
+    return {name: objects([row[name] for row in rows]) for name in rows[0]}
+
+
+class Boxes(Labelled):
+    places = ("output",)
+    needs = ("@frame",)
+
+    columns: tuple[Column, ...] = ("label", "score", "x1", "y1", "x2", "y2")
+    """What a detection's numbers are. `scores`, which comes last, is one for each class."""
+    coordinates: Annotated[Literal["tensor", "relative", "original"], lowercase] = "tensor"
+    counts: str | None = None
+    """For an output that lists all pictures' detections together: the tensor with each picture's count."""
+    threshold: Number = 0.5
+    nms: Number | None = None
+    """Of two boxes of one class that overlap by more than this, the weaker is dropped."""
+    top: Count = 300
+
+    @field_validator("columns")
+    @classmethod
+    def _complete(cls, columns: tuple[str, ...]) -> tuple[str, ...]:
+        has_box = {*_CORNERS} <= {*columns} or {*_CENTRE} <= {*columns}
+        if not has_box or not {"score", "scores"} & {*columns} or "scores" in columns[:-1]:
+            raise ValueError("name x1, y1, x2, y2 or cx, cy, w, h, and a score or, last, scores")
+        return columns
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return (self.counts,) if self.counts else ()
+
+    def apply(self, array: Array, context: Context) -> dict[str, Array]:
+        frames = _frames(context)
+        tables = list(array)
+        if array.ndim == 2 and not is_ragged(array):
+            counts = context.outputs[self.counts].ravel() if self.counts and len(frames) > 1 else [len(array)]
+            tables = np.split(array, np.cumsum(counts))[:-1]
+        return _by_name([self._read(table, frame) for table, frame in zip(tables, frames, strict=True)])
+
+    def _read(self, table: Array, frame: Frame) -> dict[str, Array]:
+        if table.shape[-1] < len(self.columns):  # older Paddle detectors answer [[-1]] for no detections
+            table = np.zeros((0, len(self.columns)), np.float32)
+        column = dict(zip(self.columns, table.T, strict=False))
+        score, label = column.get("score", 1), column.get("label", np.zeros(len(table))).astype(np.int64)
+        if "scores" in column:
+            classes = table[:, len(self.columns) - 1 :]
+            score, label = score * classes.max(1), classes.argmax(1)
+        assert isinstance(score, np.ndarray)
+        box = np.stack([column[name] for name in (_CORNERS if "x1" in column else _CENTRE)], 1).reshape(
+            -1, 2, 2
+        )
+        if "x1" not in column:
+            box = box[:, :1] + box[:, 1:] * [[-0.5], [0.5]]
+        order = np.argsort(-score, kind="stable")
+        order = order[(score[order] >= self.threshold) & (label[order] >= 0)]
+        kept = order[: self.top] if self.nms is None else self._suppress(order, box, label)
+        boxes = _to_original(box[kept], frame, self.coordinates).reshape(-1, 4)
+        return {"boxes": boxes, "label": self.named(label[kept]), "score": score[kept].astype(np.float32)}
+
+    def _suppress(self, order: Array, box: Array, label: Array) -> Array:
+        area = (box[:, 1] - box[:, 0]).prod(1)
+        kept: list[int] = []
+        while len(order) and len(kept) < self.top:
+            best, order = order[0], order[1:]
+            kept.append(best)
+            sides = np.minimum(box[order, 1], box[best, 1]) - np.maximum(box[order, 0], box[best, 0])
+            shared = sides.clip(0).prod(1)
+            overlapping = shared > self.nms * (area[order] + area[best] - shared)
+            order = order[~overlapping | (label[order] != label[best])]
+        return np.array(kept, np.int64)
+
+    def check(self, array: Array, context: Context) -> None:
+        width = (array[0] if is_ragged(array) else array).shape[-1]
+        if width > 1 and (
+            width < len(self.columns) or (width > len(self.columns) and "scores" not in self.columns)
+        ):
+            raise ValueError(f"each detection has {width} numbers, and `columns` names {len(self.columns)}")
+        if "scores" in self.columns:
+            self.check_count(width - len(self.columns) + 1)
+
+
+class TextBoxes(Step):
+    """Lines of text, in reading order, from the probability map of a DB detector such as PaddleOCR's."""
+
+    places = ("output",)
+    needs = ("@frame",)
+    heavy = True
+
+    threshold: Number = 0.3
+    box_threshold: Number = 0.6
+    unclip: Number = 1.5
+    """The detector marks a line's core. This grows it back."""
+    top: Count = 1000
+
+    def apply(self, array: Array, context: Context) -> dict[str, Array]:
+        from tensorgate.pictures.regions import find_regions
+
+        rows = []
+        for scores, frame in zip(array[:, 0], _frames(context), strict=True):
+            corners, score = find_regions(scores, self.threshold, self.box_threshold, self.unclip, self.top)
+            relative = corners / scores.shape[::-1]
+            rows.append({"boxes": _to_original(relative, frame, "relative"), "score": score})
+        return _by_name(rows)
+
+    def check(self, array: Array, context: Context) -> None:
+        if array.ndim != 4:
+            raise ValueError(f"it takes a map of shape [batch, 1, height, width], not {list(array.shape)}")

@@ -1,0 +1,78 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support.gateway import plain
+from support.interfaces import interface, prepared
+from tensorgate.errors import BadInput
+
+
+def read(text, shape=("batch", 2), dtype="float64"):
+    data = text if isinstance(text, bytes) else text.encode()
+    return prepared(interface([("x", dtype, shape)]), x=data)["x"].tolist()
+
+
+@given(
+    st.lists(st.lists(st.integers(-9999, 9999).map(lambda n: n / 100), min_size=2, max_size=2), min_size=1),
+    st.sampled_from([(",", "."), (";", "."), (";", ","), ("\t", "."), ("\t", ","), (", ", ".")]),
+    st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    st.sampled_from(["{}", '"{}"']),
+    st.booleans(),
+)
+def test_a_table_reads_the_same_however_it_was_saved(rows, marks, newline, encoding, quoting, trailing):
+    separator, decimal = marks
+    cells = [
+        ["Größe", "price"],
+        *([str(value).replace(".", decimal) for value in row] for row in rows),
+        ["", ""],
+    ]
+    lines = [separator.join(map(quoting.format, row + [""] * trailing)) for row in cells]
+    assert read(newline.join(lines).encode(encoding)) == rows
+
+
+@pytest.mark.parametrize(
+    ("text", "shape", "expected"),
+    [
+        (",a,b\n0,1.5,2\n1,3,4\n", ("batch", 2), [[1.5, 2], [3, 4]]),
+        ("sep=;\n.5;2\n", ("batch", 2), [[0.5, 2]]),
+        ("1\n2\n3\n", ("batch", 1), [[1], [2], [3]]),
+        ("1\n2\n3\n", ("batch",), [1, 2, 3]),
+        ("1,2,3;4,5,6", ("batch", 3), [[1, 2, 3], [4, 5, 6]]),
+        ("1,5;2,5;3,5", ("batch", 3), [[1.5, 2.5, 3.5]]),
+    ],
+)
+def test_readings(text, shape, expected):
+    assert read(text, shape) == expected
+
+
+def test_large_integers_stay_exact():
+    assert read("9007199254740993,1", dtype="int64") == [[9007199254740993, 1]]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("1,5;2,5", "could be values parted by semicolons, with decimal commas or rows"),
+        ("1,2\n3,\n", "line 2, column 2 is empty"),
+        ("1,2\n3\n", "line 2 has 1 values"),
+        ("1,x\n3,4\n", "line 1, column 2 holds 'x'"),
+        ('"1,234.5",2', "not a number"),
+        ("1.234,5;2\n1;2", "may mark thousands"),
+        ("1,234\t2\n3\t4", "may mark thousands"),
+        ("0,1,2\n4,5,6\n", "column numbers"),
+        ("\n,\n", "no rows"),
+    ],
+)
+def test_refusals(text, cause):
+    with pytest.raises(BadInput, match=cause):
+        read(text)
+
+
+def test_a_header_names_several_inputs(serve):
+    column = {"dtype": "float32", "shape": ["batch"]}
+    gateway = serve(
+        {"models": {"subtract": plain("subtract", inputs={"a": column, "b": column}, outputs=None)}}
+    )
+    assert gateway.predict("subtract", content="B;A\r\n1;5\r\n2;2,5\r\n")["difference"] == [4, 0.5]
+    assert gateway.predict("subtract", files={"a": "5\n6\n", "b": "b\n1\n1\n"})["difference"] == [4, 5]

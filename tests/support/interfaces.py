@@ -1,0 +1,25 @@
+"""An `Interface` on made-up tensors, for testing inputs and steps without a model."""
+
+from pathlib import Path
+
+from tensorgate.config.schema import ModelConfig
+from tensorgate.contract.request import Request, Value
+from tensorgate.contract.spec import TensorSpec
+from tensorgate.interface.interface import Interface
+from tensorgate.registry import Registry
+
+STEPS = Registry.discover().steps
+
+
+def interface(tensors, inputs=None, results=(("y", "float32", ("batch", 1)),), outputs=None):
+    written = {"path": "unused", "inputs": inputs or {}, "outputs": outputs or {}}
+    entry = ModelConfig.model_validate(written, context={"base": Path(), "steps": STEPS})
+    specs = {"inputs": tensors, "outputs": results}
+    signature = {side: [vars(TensorSpec(*spec)) for spec in listed] for side, listed in specs.items()}
+    recipe = {"signature": {**signature, "aliases": {}}, **entry.model_dump(mode="json", exclude_unset=True)}
+    return Interface(recipe | Interface(recipe, STEPS).try_out([]), STEPS)
+
+
+def prepared(interface, **values):
+    (tensors,) = interface.prepare(Request({name: Value(data) for name, data in values.items()})).parts
+    return tensors
