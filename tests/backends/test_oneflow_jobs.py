@@ -1,6 +1,7 @@
 """`global_function` jobs on real OneFlow."""
 
 import io
+import json
 import shutil
 import subprocess
 import sys
@@ -9,8 +10,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from support import MODELS
+from support import MODELS, ROOT
 from support.gateway import load_faults, npy
+from tensorgate_oneflow.plugin import OneFlowBackend
 
 SCRIPT = MODELS / "oneflow_jobs.py"
 
@@ -109,3 +111,11 @@ def test_a_job_never_runs_on_random_weights_or_without_an_operator(zoo, tmp_path
     assert "conv2-bias/out holds 20 bytes, and float32 [6] needs 24" in faults["short"]
     assert f"oneflow_jobs.py, line {line}: the operator flow.math.polyval" in faults["operator"]
     assert "type predict" in faults["train"]
+
+
+def test_each_operator_equals_numpy(oneflow_python, tmp_path):
+    paths = {"PYTHONPATH": f"{ROOT}/gateway:{ROOT}/backends/oneflow", **OneFlowBackend.environ}
+    command = [oneflow_python, MODELS / "oneflow_operators.py", tmp_path]
+    verdicts = json.loads(subprocess.check_output(command, env=paths).splitlines()[-1])
+    assert {name: verdict for name, verdict in verdicts.items() if verdict != "ok"} == {}
+    assert len(verdicts) > 120

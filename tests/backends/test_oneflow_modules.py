@@ -107,3 +107,11 @@ def test_wrong_weights_fail_the_load_by_name(zoo, tmp_path):
     assert "io.open" in faults["trap"]
     assert not (tmp_path / "ran").exists()
     assert "there is no gpu:99" in faults["gpu"]
+
+
+def test_a_flowvision_model_by_name(serve, demo):
+    steps = [{"resize": {"shorter": 256}}, {"center_crop": 224}, {"scale": "1/255"}]
+    steps += [{"normalize": {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}}]
+    model = {"path": "flowvision://resnet18", "weights": demo / "resnet18.safetensors"}
+    gateway = serve({"models": {"resnet": {**model, "inputs": {"image": {"image": "rgb", "steps": steps}}}}})
+    assert gateway.only("resnet", content=(demo / "chelsea.png").read_bytes()).argmax() == 285
