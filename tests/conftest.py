@@ -16,6 +16,7 @@ from tensorgate.plugin import ModelSource
 from tensorgate.runtime.environments import interpreter_for
 from tensorgate_oneflow.plugin import OneFlowBackend
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
 

@@ -7,7 +7,7 @@ models:
       image:
         image: {color: bgr}
         steps:
-          - resize: {max: 960, multiple: 32, filter: opencv-bilinear}
+          - resize: {min: 128, max: 1280, multiple: 32, filter: opencv-bilinear}
           - scale: 1/255
           - normalize: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
     outputs:

@@ -12,7 +12,20 @@ import pluggy
 from tensorgate.runner import ModelSource, Signature
 from tensorgate.steps.base import Context, Step
 
-__all__ = ["Backend", "Context", "ModelSource", "Requirements", "Signature", "Step", "hookimpl"]
+__all__ = [
+    "Backend",
+    "Context",
+    "Converter",
+    "Engine",
+    "ModelSource",
+    "Requirements",
+    "Signature",
+    "Step",
+    "hookimpl",
+]
+
+API_VERSION = 1
+"""A plugin's module states the version that it was built for as `TENSORGATE_API`."""
 
 hookimpl = pluggy.HookimplMarker("tensorgate")
 hookspec = pluggy.HookspecMarker("tensorgate")
@@ -28,6 +41,23 @@ class Requirements:
     """Further arguments for `uv pip install`, such as an index."""
 
 
+@dataclass(frozen=True)
+class Engine:
+    """Says that a backend can run other frameworks' models, once they are in one of these formats."""
+
+    name: str
+    formats: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Converter:
+    format: str
+    function: str
+    """`module:name` of a function of the `ModelSource`, the `Signature` and a folder to write into."""
+    packages: tuple[str, ...] = ()
+    """What it needs beside, or in place of, its backend's packages."""
+
+
 class Backend:
     """Describes a backend to the gateway. It never imports its framework: the runner does."""
 
@@ -40,6 +70,9 @@ class Backend:
     takes_weights: ClassVar[bool] = False
     runs_on_gpus: ClassVar[bool] = False
     """Its runner obeys `ModelSource.gpu`."""
+    precisions: ClassVar[tuple[str, ...]] = ("f32",)
+    engine: ClassVar[Engine | None] = None
+    converters: ClassVar[tuple[Converter, ...]] = ()
     environ: ClassVar[Mapping[str, str]] = {}
     """Environment variables for its workers, where the operator has not set them."""
     schemes: ClassVar[tuple[str, ...]] = ()

@@ -48,7 +48,11 @@ class Registry:
         # A manager per plugin, so that one failing hook takes nothing else with it.
         manager = pluggy.PluginManager("tensorgate")
         manager.add_hookspecs(plugin)
-        manager.register(entry.load(), entry.name)
+        module = entry.load()
+        if (version := getattr(module, "TENSORGATE_API", 1)) != plugin.API_VERSION:
+            found = f"built for plugin API {version}, and this tensorgate has {plugin.API_VERSION}"
+            raise ValueError(f"it was {found}; upgrade the older of the two")
+        manager.register(module, entry.name)
         manager.check_pending()
         backends: dict[str, Backend] = {}
         steps: dict[str, type[Step]] = {}

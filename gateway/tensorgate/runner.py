@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import glob
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -69,8 +71,35 @@ class ModelSource:
     """The CUDA device to run on. A runner that cannot use it must refuse to load."""
     scheme: str | None = None
     """For a path `scheme://name`, whose name is in `attribute`."""
+    precision: str = "f32"
+    converted: bool = False
+    """The files were made from another framework's model, whose contract stays in force."""
     memo: dict[str, Any] = field(default_factory=dict)
     """JSON that the model's first runner writes here reaches every later one, so replicas choose alike."""
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> ModelSource:
+        fields |= {
+            side: tuple(Declared(**tensor) for tensor in fields[side]) for side in ("inputs", "outputs")
+        }
+        return cls(**fields | {key: Path(fields[key]) for key in ("path", "weights") if fields[key]})
+
+    def only_file(self, *suffixes: str) -> Path:
+        """`path`, or if that is a folder, its one file with the first of these suffixes that it has."""
+        for suffix in suffixes if self.path.is_dir() else ():
+            if len(files := sorted(self.path.glob(f"*{suffix}"))) > 1:
+                names = ", ".join(file.name for file in files)
+                raise LoadError(f"{self.path} holds several models ({names}); give one as the path", ["path"])
+            if files:
+                return files[0]
+        return self.path
+
+    def files(self) -> list[Path]:
+        """The files that the model is made of, as far as can be told without loading it."""
+        found = [] if self.scheme else _with_companions(self.path, [])
+        roots = [*found, *filter(None, [self.weights])]
+        files = (file for root in roots for file in (root.rglob("*") if root.is_dir() else [root]))
+        return sorted({file for file in files if file.is_file() and "__pycache__" not in file.parts})
 
     def input_specs(self) -> tuple[TensorSpec, ...]:
         """The inputs of a model whose files do not describe them."""
@@ -82,6 +111,19 @@ class ModelSource:
                 ["inputs"],
             )
         return specs
+
+
+def _with_companions(path: Path, found: list[Path]) -> list[Path]:
+    """A script comes with the neighbours that it imports, and another file with those that share its stem."""
+    if path.suffix != ".py" or not path.is_file():
+        return [path] if path.is_dir() else [path, *path.parent.glob(f"{glob.escape(path.stem)}.*")]
+    found.append(path)
+    for name in re.findall(r"(?m)^\s*(?:from|import) (\w+)", path.read_text(errors="replace")):
+        if (script := path.with_name(f"{name}.py")).is_file() and script not in found:
+            _with_companions(script, found)
+        elif (path.with_name(name) / "__init__.py").is_file():
+            found.append(path.with_name(name))
+    return found
 
 
 class Runner(ABC):

@@ -1,6 +1,7 @@
 """Pictures as people send them, through every body form, to a real gateway."""
 
 import base64
+import io
 import struct
 import zlib
 
@@ -154,3 +155,16 @@ def test_pictures_of_different_sizes_in_one_request(gateway):
         {"inputs": pictures},
     ):
         assert gateway.predict("rgb", **request) == {"y": [pixels.tolist() for pixels in pictures]}
+
+
+def test_reduced_decoding_is_opt_in_and_reports_its_difference(serve):
+    resize = [{"resize": {"shorter": 32}}]
+    models = {
+        "exact": echo("rgb", 3, steps=resize),
+        "reduced": echo({"reduced_decoding": True}, 3, steps=resize),
+    }
+    gateway, photo = serve({"models": models}), encoded(IMAGE.resize((960, 640), Image.BICUBIC), "JPEG")
+    exact, reduced = (gateway.only(name, content=photo) for name in models)
+    assert (exact == np.asarray(Image.open(io.BytesIO(photo)).resize((48, 32), Image.BILINEAR))).all()
+    assert 0 < np.abs(exact - reduced).mean() < 3
+    assert "reduced decoding changes" in gateway.describe("reduced")["notes"][0]

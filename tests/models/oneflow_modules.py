@@ -34,6 +34,13 @@ class Shifted(nn.Embedding):
         return super().forward(ids + 10)
 
 
+class CountsRows(nn.Module):
+    """A trace keeps the row count that it saw."""
+
+    def forward(self, x):
+        return x * float(x.shape[0])
+
+
 class CnnGraph(nn.Graph):
     def __init__(self):
         super().__init__()

@@ -43,7 +43,7 @@ class EagerGraph(flow.nn.Module):  # type: ignore[misc]
 def load_module(source: ModelSource) -> Network:
     module = build_module(source)
     inputs = input_specs(source)
-    call = _caller(module, [spec.name for spec in inputs])
+    call = caller(module, [spec.name for spec in inputs], module.forward)
     names = [declared.name for declared in source.outputs]
 
     def run(arrays: Tensors) -> Tensors:
@@ -142,11 +142,11 @@ def _is_module(value: Any) -> bool:
     return isinstance(value, flow.nn.Module)
 
 
-def _caller(module: Module, names: list[str]) -> Callable[[dict[str, Any]], Any]:
+def caller(module: Module, names: list[str], forward: Any) -> Callable[[dict[str, Any]], Any]:
     """Inputs go by name. A lone input may have any name."""
     if len(names) == 1:
         return lambda inputs: module(*inputs.values())
-    signature = inspect.signature(module.forward)
+    signature = inspect.signature(forward)
     if any(parameter.kind is parameter.VAR_POSITIONAL for parameter in signature.parameters.values()):
         return lambda inputs: module(*(inputs[name] for name in names))
     try:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from tensorgate.plugin import Backend, ModelSource, Requirements, hookimpl
+from tensorgate.plugin import Backend, Converter, ModelSource, Requirements, hookimpl
 
 
 class OneFlowBackend(Backend):
@@ -29,6 +29,13 @@ class OneFlowBackend(Backend):
 
     # Otherwise a second thread spins while the first computes, which doubles the CPU time of every run.
     environ = {"ONEFLOW_VM_COMPUTE_ON_WORKER_THREAD": "0"}
+    converters = (
+        Converter(
+            "onnx",
+            "tensorgate_oneflow.conversion:to_onnx",
+            ("oneflow-onnx==0.6.2", "onnx==1.17.0", "numpy==1.23.5"),
+        ),
+    )
     schemes = ("flowvision",)
 
     def requirements_for(self, source: ModelSource) -> Requirements:

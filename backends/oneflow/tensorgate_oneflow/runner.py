@@ -9,11 +9,12 @@ import oneflow as flow
 
 from tensorgate.runner import ModelSource, Runner, Signature, Tensors, output_specs
 from tensorgate_oneflow import guards, tensors
-from tensorgate_oneflow.legacy.scripts import is_legacy_script, load_job
+from tensorgate_oneflow.legacy.scripts import defines_a_job, load_job
 from tensorgate_oneflow.modules import load_module
-from tensorgate_oneflow.network import Network
 from tensorgate_oneflow.rows import for_any_rows
 from tensorgate_oneflow.saved_graph import load_saved_graph
+
+_LOADERS = {"module": load_module, "job": load_job, "saved graph": load_saved_graph}
 
 
 class OneFlowRunner(Runner):
@@ -22,7 +23,7 @@ class OneFlowRunner(Runner):
         flow.set_grad_enabled(False)
         self.set_threads(source.threads)
         guards.install()
-        network = for_any_rows(guards.observe(load_network(source)))
+        network = for_any_rows(guards.observe(_LOADERS[kind_of(source)](with_script_arguments(source))))
         self._run = network.run
         self.notes = network.notes
         self.signature = Signature(network.inputs, output_specs(source, network.run, network.inputs))
@@ -35,12 +36,14 @@ class OneFlowRunner(Runner):
         return True
 
 
-def load_network(source: ModelSource) -> Network:
-    options = dict(source.options)
-    sys.argv = [str(source.path), *map(str, options.pop("argv", ()))]  # zoo scripts parse it on import
-    source = replace(source, options=options)
+def kind_of(source: ModelSource) -> str:
     if source.scheme is None and source.path.suffix != ".py":
-        return load_saved_graph(source)
-    return (
-        load_job(source) if source.scheme is None and is_legacy_script(source.path) else load_module(source)
-    )
+        return "saved graph"
+    return "job" if defines_a_job(source) else "module"
+
+
+def with_script_arguments(source: ModelSource) -> ModelSource:
+    """Moves the option `argv` to where zoo scripts parse it as they are imported."""
+    options = dict(source.options)
+    sys.argv = [str(source.path), *map(str, options.pop("argv", ()))]
+    return replace(source, options=options)

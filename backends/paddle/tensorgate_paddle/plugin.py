@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tensorgate.plugin import Backend, ModelSource, Requirements, Signature, hookimpl
+from tensorgate.plugin import Backend, Converter, ModelSource, Requirements, Signature, hookimpl
 from tensorgate_paddle.files import find_programs
 from tensorgate_paddle.sidecars import read_sidecar
 
@@ -22,6 +22,10 @@ class PaddleBackend(Backend):
     # Intel's OpenMP otherwise spins for 200 ms after each run, on cores that the gateway needs.
     environ = {"KMP_BLOCKTIME": "1"}
     runs_on_gpus = True
+    converters = (
+        Converter("pdmodel", "tensorgate_paddle.conversion:to_pdmodel"),
+        Converter("onnx", "tensorgate_paddle.conversion:to_onnx", ("paddle2onnx==2.1.0", "packaging")),
+    )
 
     def requirements_for(self, source: ModelSource) -> Requirements:
         if source.gpu is None:

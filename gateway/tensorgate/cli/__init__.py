@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -78,6 +79,19 @@ def inspect(target: str, weights: str | None) -> None:
     from tensorgate.cli.inspect import run_inspect
 
     run_inspect(target, weights)
+
+
+@main.command()
+@click.argument("sides", nargs=2, metavar="A B")
+@click.argument("samples", nargs=-1, type=click.Path(exists=True, path_type=Path))
+@click.option("--config", metavar="FILE", help="A and B are names in this config, and not paths.")
+@click.option("--engine", help="Run B on this engine.")
+@click.option("--tolerance", default=1e-4, show_default=True, help="Exit with 1 past this difference.")
+def compare(**arguments: Any) -> None:
+    """Run two models on sample files, or on generated inputs, and report how they differ."""
+    from tensorgate.cli.compare import run_compare
+
+    run_compare(**arguments)
 
 
 @main.command()

@@ -3,11 +3,11 @@ fault hides them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from tensorgate.errors import Key, suggest
+from tensorgate.errors import Key, NotFound, suggest
 
 _SECTIONS = ("models", "routes", "pipelines")
 
@@ -30,6 +30,18 @@ def reference_faults(data: Any) -> Iterator[tuple[Key, str]]:
     for name, pipeline in _mapping(data, "pipelines").items():
         for key, message in _pipeline_faults(pipeline):
             yield ("pipelines", name, *key), message
+
+
+def needed_for(data: Any, names: Iterable[str]) -> dict[str, Any]:
+    """A config with only these entries, and those that they use."""
+    entries = {name: entry for section in _SECTIONS for name, entry in _mapping(data, section).items()}
+    needed = list(names)
+    for name in needed:
+        if name.partition("@")[0] not in entries:
+            raise NotFound(f"no model '{name}'; {suggest(name, entries)}")
+        needed += {target for _, target in _targets(_mapping(entries, name))} - {*needed}
+    kept = {name.partition("@")[0] for name in needed}
+    return {section: {k: v for k, v in _mapping(data, section).items() if k in kept} for section in _SECTIONS}
 
 
 def _targets(entry: dict[str, Any]) -> Iterator[tuple[Key, str]]:

@@ -117,6 +117,7 @@ Steps = Annotated[tuple[Annotated[StepConfig, BeforeValidator(StepConfig.parse)]
 
 class ImageConfig(Section):
     color: Annotated[Literal["rgb", "bgr", "gray"], lowercase] = "rgb"
+    reduced_decoding: bool = False
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -210,6 +211,8 @@ class ModelConfig(Section):
     replicas: Count | None = None
     threads: Count | None = None
     device: Annotated[tuple[Annotated[str, lowercase, AfterValidator(_device)], ...], one_or_more] = ("cpu",)
+    engine: Annotated[str, lowercase] | None = None
+    precision: Annotated[Literal["f32", "bf16"], lowercase] = "f32"
     timeout: Duration = 60
     retry: bool = True
     environment: EnvironmentConfig = Field(default_factory=EnvironmentConfig)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -77,20 +78,59 @@ def infer_specs(runs: Sequence[tuple[int, Tensors]]) -> tuple[TensorSpec, ...]:
     return tuple(specs)
 
 
-def difference(left: Array, right: Array) -> float:
-    """The largest gap between two answers, as a share of their largest value. Infinite if they are unlike."""
+def largest_gap(left: Array, right: Array) -> float:
+    """The largest difference between two answers' values. Infinite if they are unlike."""
     if left.shape != right.shape or is_ragged(left) != is_ragged(right):
         return math.inf
     if is_ragged(left):
-        return max(map(difference, left, right))
-    if dtype_name(left.dtype) not in FLOATS:
+        return max(map(largest_gap, left, right))
+    if {dtype_name(left.dtype), dtype_name(right.dtype)} - {*FLOATS}:
         return 0.0 if np.array_equal(left, right) else math.inf
     left, right = left.astype(np.float64), right.astype(np.float64)
     finite = np.isfinite(left) & np.isfinite(right)
     if not np.array_equal(left[~finite], right[~finite], equal_nan=True):
         return math.inf
-    gap = np.abs(left[finite] - right[finite]).max(initial=0)
-    return float(gap and gap / max(np.abs(left[finite]).max(), np.abs(right[finite]).max()))
+    return float(np.abs(left[finite] - right[finite]).max(initial=0))
+
+
+def difference(left: Array, right: Array) -> float:
+    """The `largest_gap` as a share of the answers' largest value."""
+    gap = largest_gap(left, right)
+    return gap if gap in (0, math.inf) else gap / max(map(_magnitude, (left, right)))
+
+
+def _magnitude(array: Array) -> float:
+    if is_ragged(array):
+        return max(map(_magnitude, array))
+    values = np.abs(array.astype(np.float64))
+    return float(values[np.isfinite(values)].max(initial=0))
+
+
+@dataclass
+class Agreement:
+    """How two models' answers for one output have compared so far."""
+
+    largest_difference: float = 0
+    rows: int = 0
+    agreeing_rows: int = 0
+
+    @property
+    def top1(self) -> float | None:
+        return self.agreeing_rows / self.rows if self.rows else None
+
+    def add(self, left: Array, right: Array) -> None:
+        self.largest_difference = max(self.largest_difference, largest_gap(left, right))
+        if left.shape != right.shape or not left.size or not left.ndim or is_ragged(left):
+            return
+        left, right = left.reshape(len(left), -1), right.reshape(len(right), -1)
+        if dtype_name(left.dtype) not in FLOATS:  # labels, best first
+            same = left[:, 0] == right[:, 0]
+        elif left.shape[1] > 1:
+            same = left.argmax(1) == right.argmax(1)
+        else:
+            return
+        self.rows += len(same)
+        self.agreeing_rows += int(same.sum())
 
 
 def rounding_allowance(dtype: str) -> float:

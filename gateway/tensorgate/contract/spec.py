@@ -41,7 +41,11 @@ class TensorSpec:
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> TensorSpec:
-        values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
+        values: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v
+            for k, v in fields.items()
+            if k in cls.__dataclass_fields__
+        }
         return cls(**values)
 
 

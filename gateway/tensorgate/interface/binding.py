@@ -88,7 +88,10 @@ def _tensor_input(name: str, signature: Signature, entry: InputConfig, steps: St
     bounded = replace(tensor, range=_overlap(tensor.range, entry.range))
     if color := tensor.picture or (entry.image and entry.image.color):
         bounded = replace(bounded, layout=picture_layout(tensor, color, key))
-        return ImageInput(name, bounded, feeds, Chain(entry.steps, steps, "picture", key), color, key)
+        image = ImageInput(name, bounded, feeds, Chain(entry.steps, steps, "picture", key), color, key)
+        if entry.image and entry.image.reduced_decoding:
+            image.reduce_decoding()
+        return image
     chain = Chain(entry.steps, steps, "input", key)
     if chain:
         return TensorInput(name, tensor, chain, sent_before_steps(tensor, entry.range))

@@ -7,6 +7,7 @@ process does without OpenCV and Pillow.
 from __future__ import annotations
 
 import base64
+import copy
 import io
 from collections.abc import Mapping
 from functools import cached_property
@@ -23,6 +24,7 @@ from tensorgate.interface.chain import Chain
 from tensorgate.interface.inputs import Input, describe_tensor
 from tensorgate.limits import MAX_TENSOR_BYTES
 from tensorgate.steps.base import Context, Frame
+from tensorgate.steps.geometry import Resize
 
 _TRIAL_SIZES = ((480, 640), (1100, 700))
 
@@ -45,6 +47,7 @@ class ImageInput(Input):
         self.chain = chain
         self.steps = chain.steps
         self._feeds = feeds
+        self._least_side = 0
         self.color = color
         self._tensor = tensor
         self._key = key
@@ -53,6 +56,27 @@ class ImageInput(Input):
         while self._pointwise_from and chain.steps[self._pointwise_from - 1].pointwise:
             self._pointwise_from -= 1
 
+    def reduce_decoding(self) -> None:
+        first = self.steps[0] if self.steps else None
+        if not isinstance(first, Resize) or not first.longest_target:
+            raise LoadError(
+                "reduced decoding needs a first step that resizes to a set size", (*self._key, "image")
+            )
+        self._least_side = first.longest_target
+
+    def findings(self) -> list[str]:
+        if not self._least_side:
+            return []
+        from PIL import Image
+
+        file = io.BytesIO()
+        Image.effect_mandelbrot((1280, 960), (-2, -1.2, 1, 1.2), 60).save(file, "JPEG", quality=90)
+        exact = copy.copy(self)
+        exact._least_side = 0
+        left, right = (side.prepare(Value(file.getvalue()), [])[self._tensor.name] for side in (self, exact))
+        gap = np.abs(left.astype(np.float64) - right).mean() if left.shape == right.shape else np.inf
+        return [f"reduced decoding changes a test picture's tensor by {gap:.2g} on average"]
+
     def prepare(self, value: Value, notes: list[str]) -> Tensors:
         from tensorgate.pictures.pixels import ScaledPixels, read_pictures
 
@@ -60,8 +84,8 @@ class ImageInput(Input):
         frames: list[Frame] = []
         size = 0
         try:
-            for picture in read_pictures(value, self.color, notes):
-                context = Context(frame=Frame(*picture.shape[:2]))
+            for picture, scale in read_pictures(value, self.color, notes, self._least_side):
+                context = Context(frame=Frame(len(picture) / scale, picture.shape[1] / scale, scale, scale))
                 picture = self._run_steps(picture, context)
                 rows.append(self._to_tensor(picture))
                 frames.append(

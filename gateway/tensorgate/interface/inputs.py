@@ -32,6 +32,10 @@ class Input(ABC):
     sides: tuple[str, ...] = ()
     """What else it can tell the outputs' steps about each row."""
 
+    def findings(self) -> list[str]:
+        """What the operator should know about this input."""
+        return []
+
     def complete_raw(self, tensors: Tensors) -> Tensors:
         """Its sides and further tensors, where a client has sent the finished first one."""
         return {}

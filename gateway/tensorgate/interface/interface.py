@@ -219,6 +219,7 @@ class Interface:
         return {
             "replies": [vars(replies[name]) for name in (*origins, *self._flags)],
             "origins": origins,
+            "notes": [note for entry in self.inputs.values() for note in entry.findings()],
             "example": None if None in examples.values() else {"inputs": examples},
         }
 

@@ -32,17 +32,21 @@ Image.MAX_IMAGE_PIXELS = None  # MAX_PIXELS applies instead
 cv2.setNumThreads(1)  # the gateway runs a decoding process per core
 
 
-def decode_picture(data: bytes, notes: list[str]) -> Array:
-    """The file's first frame, upright: HW if it is grey, else HWC in RGB or RGBA."""
+def decode_picture(data: bytes, notes: list[str], least_side: int = 0) -> tuple[Array, float]:
+    """The file's first frame, upright: HW if it is grey, else HWC in RGB or RGBA. Then its scale.
+
+    That is 1 unless `least_side` allows a JPEG to be decoded smaller, with both sides at least that long.
+    """
     if not data:
         raise BadImage("the file is empty")
     try:
         image = _open(data)
         check_pixels("the picture", image.height, image.width)
         notes.append(f"decoded a {image.width}x{image.height} {image.format} file")
-        pixels = _plain_jpeg(image, data)
+        pixels = _plain_jpeg(image, data, least_side)
         if pixels is None:
             pixels = _eight_bit(image)
+        scale = max(pixels.shape[:2]) / max(image.size)
         orientation = image.getexif().get(ExifTags.Base.Orientation)
     except GatewayError:
         raise
@@ -53,8 +57,8 @@ def decode_picture(data: bytes, notes: list[str]) -> Array:
         raise BadImage("the picture file is truncated or corrupt") from None
     if orientation in _UPRIGHT:
         notes.append("turned upright as its EXIF data says")
-        return _UPRIGHT[orientation](pixels)
-    return pixels
+        return _UPRIGHT[orientation](pixels), scale
+    return pixels, scale
 
 
 def _open(data: bytes) -> Image.Image:
@@ -66,12 +70,18 @@ def _open(data: bytes) -> Image.Image:
     return Image.open(io.BytesIO(data), formats=("AVIF", "HEIF"))
 
 
-def _plain_jpeg(image: Image.Image, data: bytes) -> Array | None:
+def _plain_jpeg(image: Image.Image, data: bytes, least_side: int) -> Array | None:
     """The same pixels as Pillow's, without its two copies. Pillow judges any file that draws a warning."""
     if image.format not in ("JPEG", "MPO") or image.mode not in ("RGB", "L"):
         return None
     try:
-        pixels: Array = simplejpeg.decode_jpeg(data, "RGB" if image.mode == "RGB" else "GRAY", strict=True)
+        pixels: Array = simplejpeg.decode_jpeg(
+            data,
+            "RGB" if image.mode == "RGB" else "GRAY",
+            min_height=least_side,
+            min_width=least_side,
+            strict=True,
+        )
     except ValueError as error:
         if "premature end" in str(error).lower():
             raise  # Pillow would fill the rest with grey if the file still has its end marker

@@ -28,15 +28,18 @@ class ScaledPixels(BadValue):
     """The values look like a model's finished tensor rather than a picture."""
 
 
-def read_pictures(value: Value, color: str, notes: list[str]) -> Iterator[Array]:
-    """Each picture as uint8 HWC in `color`. One at a time, so that a batch never holds them all in full."""
+def read_pictures(
+    value: Value, color: str, notes: list[str], least_side: int
+) -> Iterator[tuple[Array, float]]:
+    """Each picture as uint8 HWC in `color`, and its scale. One at a time, so that few are held in full."""
     for item in _items(value):
         data = decode_base64(item) if isinstance(item, str) else item
         if isinstance(data, bytes) and not data.startswith(npy.MAGIC):
-            yield _in_color(decode_picture(data, notes), "rgb", color, notes)
+            pixels, scale = decode_picture(data, notes, least_side)
+            yield _in_color(pixels, "rgb", color, notes), scale
         else:
             for picture in _pixel_block(replace(value, data=data), notes):
-                yield _in_color(picture, value.color or "rgb", color, notes)
+                yield _in_color(picture, value.color or "rgb", color, notes), 1
 
 
 def _items(value: Value) -> list[Any]:

@@ -34,9 +34,12 @@ async def interpreter_for(backend: Backend, source: ModelSource, override: Envir
         return str(folder / "bin" / "python" if folder.is_dir() else folder)
     if obstacle := backend.obstacle():
         raise LoadError(obstacle, ["backend"])
-    needs = backend.requirements_for(source)
-    needs = replace(needs, packages=_merge(needs.packages, override.requirements))
-    return sys.executable if fits_here(needs) else await build(backend.name, needs)
+    return await interpreter_with(backend.name, backend.requirements_for(source), override.requirements)
+
+
+async def interpreter_with(name: str, needs: Requirements, overrides: Sequence[str]) -> str:
+    needs = replace(needs, packages=_merge(needs.packages, overrides))
+    return sys.executable if fits_here(needs) else await build(name, needs)
 
 
 def fits_here(needs: Requirements) -> bool:

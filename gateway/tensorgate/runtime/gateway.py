@@ -21,6 +21,7 @@ from tensorgate.runtime.routes import Route
 class Gateway:
     def __init__(self, config: Config, registry: Registry) -> None:
         self.config = config
+        self.registry = registry
         self.draining = False
         environ = worker_environ(config.server.auth.keys if config.server.auth else ())
         self.codecs = Codecs(environ)

@@ -15,6 +15,7 @@ from pydantic import ValidationError
 
 from tensorgate.config.schema import ModelConfig
 from tensorgate.contract.spec import Signature
+from tensorgate.engines.choice import Chooser
 from tensorgate.errors import GatewayError, LoadError
 from tensorgate.interface.interface import Interface
 from tensorgate.plugin import Backend
@@ -23,12 +24,10 @@ from tensorgate.runner import ModelSource
 from tensorgate.runtime import hub, probe
 from tensorgate.runtime.batcher import Policy
 from tensorgate.runtime.codecs import Codecs, Shared
-from tensorgate.runtime.environments import interpreter_for
 from tensorgate.runtime.fleet import Fleet
 from tensorgate.runtime.governor import Governor, Share, useful_threads
 from tensorgate.runtime.machine import usable_cores
 from tensorgate.runtime.probe import Cost, Finding
-from tensorgate.runtime.process import Launch, thread_environ
 from tensorgate.runtime.serving import Serving
 from tensorgate.runtime.sources import find_source
 from tensorgate.runtime.trials import Trials
@@ -55,6 +54,7 @@ class Services:
 class Loaded:
     serving: Serving
     backend: str
+    engine: Mapping[str, Any]
     batching: str
     """Why batching is on or off."""
     notes: list[str]
@@ -65,26 +65,23 @@ async def load_model(name: str, config: ModelConfig, services: Services, cleanup
     entry = await hub.localize(config.model_dump(mode="json", exclude_unset=True))
     config = ModelConfig.model_validate(entry)
     backend, source = await find_source(config, services.registry)
-    python = await interpreter_for(backend, source, config.environment)
+    placement, engine = await Chooser(
+        name, config, backend, source, services.registry, services.environ
+    ).choose()
     grows = not (config.replicas or backend.runs_plain_code or config.gpus)
-    workers_read = grows and python == sys.executable
+    workers_read = grows and placement.launch.python == sys.executable
     if not workers_read and any(entry.image for entry in config.inputs.values()):
         services.codecs.warm_up()
-    # A runner sets its framework's threads itself. Plain code has only these variables to go by.
-    threads = config.threads or (usable_cores() // (config.replicas or 1) if backend.runs_plain_code else 1)
-    launch = Launch(
-        name,
-        "tensorgate.worker.host:ModelHost",
-        {**backend.environ, **services.environ, **thread_environ(max(threads, 1))},
-        python,
-        [backend.runner],
-        logging.INFO if backend.runs_plain_code else logging.DEBUG,
-    )
-    fleet = Fleet(launch, backend.runner, source, config.gpus)
+    fleet = Fleet(placement.launch, placement.runner, placement.source, config.gpus)
     cleanup.push_async_callback(fleet.close)
     loaded = await fleet.add()
-    for note in loaded["notes"]:
-        log.info("[%s] %s", name, note)
+    if "speed_up" in engine:
+        gain = max(engine["speed_up"].values())
+        log.info(
+            "[%s] on %s: up to %gx as fast, within %.1g", name, engine["name"], gain, engine["difference"]
+        )
+    for other, reason in engine.get("passed_over", {}).items():
+        log.info("[%s] not on %s: %s", name, other, reason)
 
     if not (config.inputs or config.outputs):
         entry = await _suggested(backend, source, Signature.from_json(loaded["signature"]), services.registry)
@@ -120,7 +117,10 @@ async def load_model(name: str, config: ModelConfig, services: Services, cleanup
     share = _share(config, grows, serving, trials.fastest)
     services.governor.add(share)
     cleanup.push_async_callback(services.governor.remove, share)
-    return Loaded(serving, backend.name, batching, loaded["notes"])
+    notes = [*loaded["notes"], *recipe["notes"]]
+    for note in notes:
+        log.info("[%s] %s", name, note)
+    return Loaded(serving, backend.name, engine, batching, notes)
 
 
 async def _suggested(backend: Backend, source: ModelSource, signature: Signature, registry: Registry) -> Any:

@@ -70,6 +70,7 @@ class Model:
             **_reason(serving.fleet.failure),
             "version": serving.version,
             "backend": self.loaded.backend,
+            "engine": self.loaded.engine,
             "batching": {
                 "enabled": bool(max_rows),
                 "max_size": max_rows or None,

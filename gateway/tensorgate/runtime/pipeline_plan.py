@@ -48,9 +48,7 @@ def pipeline_recipe(config: PipelineConfig, stages: Mapping[str, Facts]) -> dict
 
 
 def _spec(name: str, facts: Facts) -> TensorSpec:
-    return TensorSpec.from_json(
-        {"name": name, **{k: facts[k] for k in ("dtype", "shape", "layout", "ragged") if k in facts}}
-    )
+    return TensorSpec.from_json({**facts, "name": name, "range": None})
 
 
 def _output(source: str, stages: Mapping[str, Facts], key: Key) -> TensorSpec:

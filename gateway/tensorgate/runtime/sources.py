@@ -35,6 +35,7 @@ async def find_source(config: ModelConfig, registry: Registry) -> tuple[Backend,
         config.options,
         config.threads or 1,
         scheme=scheme or None,
+        precision=config.precision,
     )
     backend = registry.backend_for(config.backend, source)
     if source.weights and not backend.takes_weights:

@@ -69,6 +69,19 @@ class Resize(Step):
             raise ValueError("an exact size takes no max, min or multiple")
         return self
 
+    @property
+    def longest_target(self) -> int:
+        """A picture whose sides are both this long is not enlarged. 0 if no such length is set."""
+        sides = (
+            *(self.size or ()),
+            *(self.letterbox or ()),
+            self.shorter,
+            self.longer,
+            self.height,
+            self.width,
+        )
+        return max(filter(None, sides), default=self.max or 0)
+
     def apply(self, array: Array, context: Context) -> Array:
         from tensorgate.pictures.resample import resample  # keeps OpenCV out of the gateway's own process
 

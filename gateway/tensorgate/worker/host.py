@@ -14,7 +14,7 @@ import numpy as np
 from tensorgate.contract.dtypes import Array, Tensors, cast, is_ragged, numpy_dtype
 from tensorgate.contract.spec import TensorSpec, show_shape
 from tensorgate.errors import BadValue, LoadError, ModelFailed, summarize
-from tensorgate.runner import Declared, ModelSource, Runner
+from tensorgate.runner import ModelSource, Runner
 from tensorgate.worker.usercode import to_array
 
 _DEBIAN_PACKAGES = {"libgomp.so.1": "libgomp1", "libGL.so.1": "libgl1", "libstdc++.so.6": "libstdc++6"}
@@ -26,11 +26,7 @@ class ModelHost:
     _stated_shapes: set[str]
 
     def load(self, runner: str, fields: dict[str, Any]) -> dict[str, Any]:
-        fields |= {
-            side: tuple(Declared(**tensor) for tensor in fields[side]) for side in ("inputs", "outputs")
-        }
-        fields |= {key: Path(fields[key]) for key in ("path", "weights") if fields[key]}
-        source = ModelSource(**fields)
+        source = ModelSource.from_json(fields)
         try:
             self._runner = pkgutil.resolve_name(runner)(source)
         except LoadError:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import oneflow as flow
@@ -29,13 +28,9 @@ _DTYPES = "float float16 float32 float64 double int8 int32 int64 uint8 tensor_bu
 _PICTURE_SIDE = 256
 
 
-def is_legacy_script(path: Path, seen: frozenset[Path] = frozenset()) -> bool:
-    """Whether the script, or one beside it that it imports, defines a job."""
-    text = path.read_text(errors="replace")
-    if re.search(r"(?m)^[^#\n]*\b(global_function\(|flow\.function\()", text):
-        return True
-    imported = {path.with_name(f"{name}.py") for name in re.findall(r"(?m)^\s*(?:from|import) (\w+)", text)}
-    return any(file.is_file() and is_legacy_script(file, seen | imported) for file in imported - seen)
+def defines_a_job(source: ModelSource) -> bool:
+    scripts = (file.read_text(errors="replace") for file in source.files() if file.suffix == ".py")
+    return any(re.search(r"(?m)^[^#\n]*\b(global_function|flow\.function)\(", text) for text in scripts)
 
 
 def load_job(source: ModelSource) -> Network:

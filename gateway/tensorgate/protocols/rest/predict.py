@@ -50,7 +50,7 @@ def plan_request(
         raise BadRequest(f"unknown query parameter {quote(key)}; {suggest(key, _PARAMETERS)}")
     explain = parameters.pop("explain", "false").lower() not in ("false", "0")
     media = _negotiate(headers.get("accept", ""))
-    reader = _reader(headers.get("content-type", ""), tuple(parameters.items()))
+    reader = body_reader(headers.get("content-type", ""), tuple(parameters.items()))
     return Plan(endpoint, reader, media, explain, media == JSON and not explain, gateway.codecs)
 
 
@@ -60,7 +60,7 @@ def check_body_size(gateway: Gateway, size: int) -> None:
 
 
 @lru_cache(maxsize=256)
-def _reader(content_type: str, parameters: tuple[tuple[str, str], ...]) -> Reader:
+def body_reader(content_type: str, parameters: tuple[tuple[str, str], ...]) -> Reader:
     media, extras = parse_options_header(content_type)
     options = dict(parameters)
     kinds = {JSON: "json", NPZ: "npz", "multipart/form-data": "multipart", "application/octet-stream": "file"}

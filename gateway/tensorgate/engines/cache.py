@@ -1,0 +1,53 @@
+"""Where a model's conversion is kept, by what it was made from."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import platform
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tensorgate.locations import cache_folder
+from tensorgate.runner import ModelSource
+
+_LAYOUT = 1
+_VERSIONS = "import sys, importlib.metadata as m; print(*map(m.version, sys.argv[1:]))"
+
+
+def folder_for(source: ModelSource, settings: Any) -> Path:
+    """Timings hold for one kind of CPU, so that is part of the key."""
+    described = [
+        _LAYOUT,
+        settings,
+        _cpu(),
+        source.scheme,
+        source.attribute,
+        source.inputs,
+        source.outputs,
+        source.options,
+    ]
+    digest = hashlib.sha256(json.dumps(described, default=vars, sort_keys=True).encode())
+    for file in source.files():
+        digest.update(f"{file.name} {file.stat().st_size}".encode())
+        for block in _blocks(file):
+            digest.update(block)
+    return cache_folder() / "engines" / digest.hexdigest()[:20]
+
+
+def installed_version(python: str, package: str) -> str:
+    return subprocess.run([python, "-c", _VERSIONS, package], capture_output=True, text=True).stdout.strip()
+
+
+def _blocks(file: Path) -> Iterator[bytes]:
+    with file.open("rb") as stream:
+        while block := stream.read(1 << 20):
+            yield block
+
+
+def _cpu() -> str:
+    facts = Path("/proc/cpuinfo")
+    lines = facts.read_text().splitlines() if facts.exists() else []
+    return next((line for line in lines if line.startswith("model name")), platform.machine())

@@ -1,0 +1,229 @@
+"""Choosing the engine that a model is served on."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import logging
+import math
+import shutil
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from filelock import AsyncFileLock
+from packaging.requirements import Requirement
+
+from tensorgate.config.schema import EnvironmentConfig, ModelConfig
+from tensorgate.contract.spec import Signature
+from tensorgate.engines import cache, parity
+from tensorgate.errors import GatewayError, LoadError, suggest
+from tensorgate.plugin import Backend, Converter
+from tensorgate.registry import Registry
+from tensorgate.runner import ModelSource
+from tensorgate.runtime.environments import interpreter_for, interpreter_with
+from tensorgate.runtime.fleet import LOAD_SECONDS
+from tensorgate.runtime.placement import Placement, place
+from tensorgate.runtime.process import Launch, Worker
+
+log = logging.getLogger(__name__)
+
+_CONVERTED = "tensorgate.worker.converted"
+
+
+@dataclass(frozen=True)
+class Chooser:
+    name: str
+    config: ModelConfig
+    backend: Backend
+    source: ModelSource
+    registry: Registry
+    environ: Mapping[str, str]
+
+    async def choose(self) -> tuple[Placement, dict[str, Any]]:
+        """Where the model runs, and what clients are told about its engine."""
+        engines = self._candidates()
+        if not engines:
+            return await self._native(), {"name": self.backend.name}
+        versions = {name: await self._version(engine) for name, engine in engines.items()}
+        settings = [self.config.engine, self.source.precision, versions, self.config.environment.model_dump()]
+        folder = await asyncio.to_thread(cache.folder_for, self.source, settings)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        # One contest at a time on a machine, since two would spoil each other's timings.
+        if not folder.exists():
+            async with AsyncFileLock(folder.with_name("contest.lock")):
+                if not folder.exists():
+                    await self._hold_contest(engines, folder)
+        record = json.loads((folder / "record.json").read_text())
+        facts = record["facts"]
+        if facts["name"] not in engines:
+            return await self._native(), facts
+        return await self._converted(
+            engines[facts["name"]], folder / record["format"], record["signature"]
+        ), facts
+
+    def _candidates(self) -> dict[str, Backend]:
+        wanted, precision = self.config.engine, self.source.precision
+        engines = {
+            backend.engine.name: backend for backend in self.registry.backends.values() if backend.engine
+        }
+        if wanted in (None, self.backend.name) or engines.get(wanted or "") is self.backend:
+            if precision not in self.backend.precisions:
+                raise LoadError(
+                    f"{self.backend.name} does not compute in {precision}; set `engine`", ["precision"]
+                )
+            return {}
+        if wanted != "auto" and wanted not in engines:
+            raise LoadError(f"unknown engine '{wanted}'; {suggest(wanted, ['auto', *engines])}", ["engine"])
+        if self.source.gpu is not None:
+            raise LoadError("engines run on the CPU; remove `engine` or `device`", ["engine"])
+        chosen = {
+            name: e for name, e in engines.items() if wanted in ("auto", name) and e is not self.backend
+        }
+        if wanted != "auto" and precision not in engines[wanted].precisions:
+            raise LoadError(f"{wanted} does not compute in {precision}", ["precision"])
+        return chosen
+
+    async def _version(self, engine: Backend) -> str:
+        try:
+            python = await interpreter_for(engine, self.source, EnvironmentConfig())
+        except LoadError:
+            return "absent"
+        return await asyncio.to_thread(
+            cache.installed_version, python, Requirement(engine.requirements.packages[0]).name
+        )
+
+    async def _native(self) -> Placement:
+        source = (
+            self.source
+            if self.source.precision in self.backend.precisions
+            else replace(self.source, precision="f32")
+        )
+        return await place(self.name, self.config, self.backend, source, self.environ)
+
+    async def _converted(self, engine: Backend, folder: Path, signature: Any) -> Placement:
+        precision = self.source.precision if self.source.precision in engine.precisions else "f32"
+        memo = {"runner": engine.runner, "signature": signature}
+        source = ModelSource(
+            folder, threads=self.source.threads, precision=precision, converted=True, memo=memo
+        )
+        config = self.config.model_copy(update={"environment": EnvironmentConfig()})
+        placement = await place(self.name, config, engine, source, self.environ)
+        return replace(placement, runner=f"{_CONVERTED}:ConvertedRunner")
+
+    async def _hold_contest(self, engines: Mapping[str, Backend], folder: Path) -> None:
+        log.info("[%s] converting, checking and timing, once: %s", self.name, ", ".join(engines))
+        partial = folder.with_suffix(".partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir()
+        try:
+            record = await self._contest(engines, partial)
+            for other in partial.iterdir():
+                if other.name != record.get("format"):
+                    shutil.rmtree(other)
+            (partial / "record.json").write_text(json.dumps(record))
+            partial.rename(folder)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+
+    async def _contest(self, engines: Mapping[str, Backend], folder: Path) -> dict[str, Any]:
+        passed_over: dict[str, str] = {}
+        entries: list[dict[str, Any]] = []
+        native = await self._native()
+        async with _worker(native.launch) as worker:
+            signature = (await worker.ask("load", native.runner, native.source, timeout=LOAD_SECONDS))[
+                "signature"
+            ]
+            try:
+                reference = await parity.ask_framework(worker, Signature.from_json(signature))
+            except LoadError as error:
+                passed_over = dict.fromkeys(engines, str(error))
+        failed_formats: dict[str, str] = {}
+        for name, engine in engines.items():
+            if name not in passed_over:
+                try:
+                    entries.append(await self._enter(engine, folder, signature, reference, failed_formats))
+                except LoadError as error:
+                    passed_over[name] = str(error)
+        if self.config.engine != "auto" and not entries:
+            raise LoadError(
+                f"{self.config.engine} cannot serve it: {passed_over[self.config.engine or '']}", ["engine"]
+            )
+        entries.sort(key=lambda entry: -math.prod(entry["facts"]["speed_up"].values()))
+        winner = next(
+            (e for e in entries if self.config.engine != "auto" or min(e["facts"]["speed_up"].values()) > 1),
+            None,
+        )
+        for facts in (entry["facts"] for entry in entries if entry is not winner):
+            gains = " and ".join(f"{gain:g}x" for gain in facts["speed_up"].values())
+            passed_over[facts["name"]] = f"not the fastest, at {gains} the framework's speed"
+        record = winner or {"facts": {"name": self.backend.name}}
+        return {**record, "facts": {**record["facts"], "passed_over": passed_over}}
+
+    async def _enter(
+        self,
+        engine: Backend,
+        folder: Path,
+        signature: Any,
+        reference: parity.Reference,
+        failed: dict[str, str],
+    ) -> dict[str, Any]:
+        """The engine's record, with the first format that it runs correctly."""
+        assert engine.engine is not None
+        reasons = []
+        for converter in (
+            c for name in engine.engine.formats for c in self.backend.converters if c.format == name
+        ):
+            target = folder / converter.format
+            try:
+                await self._convert(converter, signature, target, failed)
+                placement = await self._converted(engine, target, signature)
+                async with _worker(placement.launch) as worker:
+                    await worker.ask("load", placement.runner, placement.source, timeout=LOAD_SECONDS)
+                    gap, gains = await parity.measure(worker, reference, placement.source.precision)
+            except LoadError as error:
+                reasons.append(f"as {converter.format}, {str(error).splitlines()[0]}")
+                continue
+            speed_up = {size: round(gain, 2) for size, gain in zip(("one_row", "batch"), gains, strict=False)}
+            facts = {
+                "name": engine.engine.name,
+                "precision": placement.source.precision,
+                "speed_up": speed_up,
+            }
+            return {"format": converter.format, "signature": signature, "facts": {**facts, "difference": gap}}
+        raise LoadError("; ".join(reasons) or f"a {self.backend.name} model has no converter for it")
+
+    async def _convert(
+        self, converter: Converter, signature: Any, target: Path, failed: dict[str, str]
+    ) -> None:
+        if not target.exists():
+            target.mkdir()
+            needs = self.backend.requirements_for(self.source)
+            extra = (*converter.packages, *self.config.environment.requirements)
+            python = await interpreter_with(f"{self.backend.name}-to-{converter.format}", needs, extra)
+            environ = {**self.backend.environ, **self.environ}
+            launch = Launch(
+                self.name, f"{_CONVERTED}:ConverterHost", environ, python, [converter.function], logging.DEBUG
+            )
+            try:
+                async with _worker(launch) as worker:
+                    await worker.ask(
+                        "convert", converter.function, self.source, signature, target, timeout=LOAD_SECONDS
+                    )
+            except LoadError as error:
+                failed[converter.format] = f"the conversion failed: {error}"
+        if converter.format in failed:
+            raise LoadError(failed[converter.format])
+
+
+@asynccontextmanager
+async def _worker(launch: Launch) -> AsyncIterator[Worker]:
+    worker = await Worker.spawn(launch)
+    try:
+        yield worker
+    except GatewayError as error:
+        raise LoadError(f"{error}{worker.last_output()}") from None
+    finally:
+        await worker.stop()

@@ -1,0 +1,58 @@
+"""A gateway inside another program, called without HTTP."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Coroutine, Sequence
+from typing import Any, TypeVar
+
+import uvloop
+
+from tensorgate.config.document import ConfigError, Document
+from tensorgate.config.loader import load_config
+from tensorgate.contract.dtypes import Tensors
+from tensorgate.interface.reader import ARRAYS, Reader
+from tensorgate.registry import Registry
+from tensorgate.runtime.calls import Waiter
+from tensorgate.runtime.gateway import Gateway
+
+T = TypeVar("T")
+
+
+class Embedded:
+    """A context manager. Its event loop runs only during calls, which come from one thread."""
+
+    def __init__(self, document: Document) -> None:
+        registry = Registry.discover()
+        self.gateway = Gateway(load_config(document, registry), registry)
+        self._document = document
+
+    def __enter__(self) -> Embedded:
+        self._loop = uvloop.new_event_loop()
+        try:
+            self._run(self.gateway.load())
+            if faults := [self._document.fault(*failure) for failure in self.gateway.failures()]:
+                raise ConfigError(faults)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._run(self.gateway.close())
+        self._loop.close()
+
+    def predict(self, name: str, body: Any, reader: Reader = ARRAYS) -> Tensors:
+        return self.predict_together(name, [body], reader)[0]
+
+    def predict_together(self, name: str, bodies: Sequence[Any], reader: Reader = ARRAYS) -> list[Tensors]:
+        async def call() -> list[Tensors]:
+            waiters = [Waiter() for _ in bodies]
+            for body, waiter in zip(bodies, waiters, strict=True):
+                self.gateway.find(name).submit(reader, body, waiter)
+            return await asyncio.gather(*(waiter.future for waiter in waiters))
+
+        return self._run(call())
+
+    def _run(self, work: Coroutine[Any, Any, T]) -> T:
+        return self._loop.run_until_complete(work)

@@ -1,0 +1,37 @@
+"""How a model's workers are started."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from tensorgate.config.schema import ModelConfig
+from tensorgate.plugin import Backend
+from tensorgate.runner import ModelSource
+from tensorgate.runtime.environments import interpreter_for
+from tensorgate.runtime.machine import usable_cores
+from tensorgate.runtime.process import Launch, thread_environ
+
+
+@dataclass(frozen=True)
+class Placement:
+    launch: Launch
+    runner: str
+    source: ModelSource
+
+
+async def place(
+    name: str, config: ModelConfig, backend: Backend, source: ModelSource, environ: Mapping[str, str]
+) -> Placement:
+    # A runner sets its framework's threads itself. Plain code has only the variables to go by.
+    threads = config.threads or (usable_cores() // (config.replicas or 1) if backend.runs_plain_code else 1)
+    launch = Launch(
+        name,
+        "tensorgate.worker.host:ModelHost",
+        {**backend.environ, **environ, **thread_environ(max(threads, 1))},
+        await interpreter_for(backend, source, config.environment),
+        [backend.runner],
+        logging.INFO if backend.runs_plain_code else logging.DEBUG,
+    )
+    return Placement(launch, backend.runner, source)

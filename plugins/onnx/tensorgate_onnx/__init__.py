@@ -1,0 +1,1 @@
+"""The ONNX Runtime backend, which is also the engine `onnxruntime`."""

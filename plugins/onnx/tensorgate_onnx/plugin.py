@@ -1,0 +1,23 @@
+"""The gateway half."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from tensorgate.plugin import Backend, Engine, Requirements, hookimpl
+
+
+class OnnxBackend(Backend):
+    name = "onnx"
+    runner = "tensorgate_onnx.runner:OnnxRunner"
+    requirements = Requirements(("onnxruntime>=1.20", "onnx>=1.17"))
+    engine = Engine("onnxruntime", formats=("onnx",))
+    environ = {"ORT_DISABLE_TELEMETRY": "1"}
+
+    def recognize(self, path: Path) -> int:
+        # Below Paddle's score, since its downloads may hold an ONNX copy.
+        return 5 if path.suffix.lower() == ".onnx" or (path.is_dir() and any(path.glob("*.onnx"))) else 0
+
+
+@hookimpl
+def register_backends(register: Callable[[Backend], None]) -> None:
+    register(OnnxBackend())

@@ -1,0 +1,1 @@
+"""The OpenVINO backend, which is also the engine `openvino`."""

@@ -1,0 +1,23 @@
+"""The gateway half."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from tensorgate.plugin import Backend, Engine, Requirements, hookimpl
+
+
+class OpenVinoBackend(Backend):
+    name = "openvino"
+    runner = "tensorgate_openvino.runner:OpenVinoRunner"
+    requirements = Requirements(("openvino>=2025",))
+    engine = Engine("openvino", formats=("pdmodel", "onnx"))
+    precisions = ("f32", "bf16")
+
+    def recognize(self, path: Path) -> int:
+        files = path.glob("*.xml") if path.is_dir() else [path]
+        return 4 if any(file.suffix == ".xml" and file.with_suffix(".bin").is_file() for file in files) else 0
+
+
+@hookimpl
+def register_backends(register: Callable[[Backend], None]) -> None:
+    register(OpenVinoBackend())
