@@ -96,6 +96,11 @@ class TooLarge(GatewayError):
     code = "too_large"
 
 
+class RateLimited(GatewayError):
+    status = 429
+    code = "rate_limited"
+
+
 class ModelFailed(GatewayError):
     """The model, or one of its steps, raised an exception."""
 

@@ -44,6 +44,7 @@ def download(location: str) -> Path:
 
 # The gateway downloads in a child, which it can stop and whose memory it gets back.
 if __name__ == "__main__":
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     try:
         print(download(sys.argv[1]))
     except Exception as error:

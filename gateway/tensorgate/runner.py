@@ -82,7 +82,8 @@ class ModelSource:
         fields |= {
             side: tuple(Declared(**tensor) for tensor in fields[side]) for side in ("inputs", "outputs")
         }
-        return cls(**fields | {key: Path(fields[key]) for key in ("path", "weights") if fields[key]})
+        fields |= {key: Path(fields[key]) for key in ("path", "weights") if fields[key]}
+        return cls(**fields)
 
     def only_file(self, *suffixes: str) -> Path:
         """`path`, or if that is a folder, its one file with the first of these suffixes that it has."""

@@ -29,6 +29,8 @@ from tensorgate.runtime.embedded import Embedded
 
 __all__ = ["BackendConformance", "Case"]
 
+_DISCOVER = "import sys, tensorgate.registry as r; r.Registry.discover()"
+
 
 @dataclass(frozen=True)
 class Case:
@@ -118,5 +120,5 @@ class BackendConformance:
     def test_the_gateway_half_imports_no_runner(self, served: Embedded) -> None:
         backend = served.gateway.registry.backends[served.gateway.find("model").describe()["backend"]]
         module = backend.runner.partition(":")[0]
-        script = f"import sys, tensorgate.registry as r; r.Registry.discover(); sys.exit({module!r} in sys.modules)"
+        script = f"{_DISCOVER}; sys.exit({module!r} in sys.modules)"
         assert subprocess.call([sys.executable, "-c", script]) == 0

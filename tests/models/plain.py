@@ -101,3 +101,11 @@ def share_of_total(row):
     if not row.any():
         os.abort()
     return row / row.sum()
+
+
+class Hoarder:
+    kept = []
+
+    def __call__(self, x):
+        self.kept.append(np.ones(1_000_000))
+        return {"y": x}

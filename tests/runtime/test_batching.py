@@ -87,6 +87,17 @@ def test_work_of_a_client_that_gave_up_is_dropped(gateway, journal):
     assert journal.read_text().split() == [str(SLOW), "1"]
 
 
+def test_a_deadline_answers_504_and_drops_the_queued_work(gateway, journal):
+    journal.write_text("")
+    with ThreadPoolExecutor() as pool:
+        slow = pool.submit(gateway.predict, "logged", [SLOW, 0])
+        wait_until(journal.read_text)
+        assert "deadline" in gateway.refusal("logged", [77, 0], 504, headers={"tensorgate-deadline": "50ms"})
+        slow.result()
+    gateway.predict("logged", [1, 0])
+    assert journal.read_text().split() == [str(SLOW), "1"]
+
+
 def test_plain_code_is_not_batched_or_run_unasked(gateway):
     assert {r.json()["outputs"]["rows"][0][0] for r in together(gateway, "alone", [[1, 2]] * 8)} == {1}
     assert gateway.predict("counter", [0] * 4) == {"y": [[11] * 4]}

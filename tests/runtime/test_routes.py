@@ -2,8 +2,8 @@ from collections import Counter
 
 import pytest
 
-from models.plain import ABORT, RAISE, REFUSE
-from support.gateway import load_faults, plain
+from models.plain import ABORT, HANG, RAISE, REFUSE
+from support.gateway import load_faults, plain, wait_until
 
 ROW = [1, 2, 3, 4]
 
@@ -40,3 +40,36 @@ def test_targets_must_look_alike(tmp_path):
     models = {"four": plain("echo"), "five": plain("echo", ["batch", 5])}
     faults = load_faults(tmp_path, models, routes={"both": {"split": {"four": 1, "five": 1}}})
     assert "input 'x' is numbers [any, 4] in four, and numbers [any, 5] in five" in faults["both"]
+
+
+def test_a_sticky_user_never_flips_and_rules_come_first(serve):
+    rules = [{"header": "X-Tier", "equals": ["beta"], "to": "inner"}]
+    routes = {
+        "r": {"split": {"double": 90, "triple": 10}, "sticky": "X-User", "rules": rules},
+        "inner": {"split": {"echo": 1}},
+    }
+    config = {"models": {name: plain(name) for name in ("double", "triple", "echo")}, "routes": routes}
+
+    def who(gateway, **headers):
+        return [
+            gateway.post("r", ROW, headers={"x-user": str(n), **headers}).json()["model"] for n in range(300)
+        ]
+
+    first, restarted = serve(config), serve(config)
+    assert who(first) == who(first, connection="close") == who(restarted, **{"x-tier": "other"})
+    assert 10 < who(first).count("triple") < 55
+    assert set(who(first, **{"x-tier": "beta"})) == {"echo"}
+
+
+def test_a_shadow_is_compared_and_cannot_harm_the_primary(serve):
+    routes = {"r": {"split": {"triple": 1}, "shadow": "obey"}}
+    gateway = serve({"models": {"triple": plain("triple"), "obey": plain("obey")}, "routes": routes})
+    gateway.predict("r", ROW)
+    shadow = wait_until(lambda: (found := gateway.describe("r")["shadow"])["compared"] and found)
+    assert shadow["outputs"] == {"y": {"largest_difference": 4, "top1_agreement": 1}}
+    assert shadow["median_ms"].keys() == {"primary", "shadow"}
+    for order in [ABORT] * 6 + [HANG] + [1] * 30:
+        assert gateway.predict("r", [order] * 4, timeout=5) == {"y": [[3 * order] * 4]}
+    wait_until(lambda: gateway.describe("obey")["state"] == "crashing")
+    assert gateway.http.get("/health/ready").status_code == 200
+    assert gateway.describe("r")["shadow"]["shed"] > 0

@@ -118,6 +118,10 @@ class Gateway:
 
         return wait_until(found, seconds)
 
+    @property
+    def grpc_address(self):
+        return "127.0.0.1:" + self.wait_for_log(r"gRPC on port (\d+)")[1]
+
     def children(self):
         return psutil.Process(self.process.pid).children(recursive=True)
 

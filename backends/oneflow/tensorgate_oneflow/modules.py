@@ -12,7 +12,7 @@ import oneflow as flow
 
 from tensorgate.errors import suggest
 from tensorgate.runner import LoadError, ModelSource, Tensors, TensorSpec
-from tensorgate.worker.usercode import load_attribute, name_outputs
+from tensorgate.worker.usercode import import_file, load_attribute, name_outputs
 from tensorgate_oneflow import tensors
 from tensorgate_oneflow.legacy.facade import IGNORED
 from tensorgate_oneflow.network import Network
@@ -86,8 +86,9 @@ def _flowvision(source: ModelSource) -> Any:
 def _from_script(source: ModelSource) -> Any:
     def is_default(name: str, value: Any) -> bool:
         own_class = inspect.isclass(value) and value.__module__.endswith(source.path.stem)
-        return name == "build" or isinstance(value, flow.nn.Module) or own_class
+        return name == "build" if has_build else isinstance(value, flow.nn.Module) or own_class
 
+    has_build = hasattr(import_file(source.path), "build")
     return load_attribute(source.path, source.attribute, is_default)
 
 

@@ -27,6 +27,8 @@ def read_sidecar(folder: Path, signature: Signature) -> dict[str, Any]:
         return {}
     try:
         document = YAML(typ="base").load(file.read_bytes())  # all strings: a label may be `no` or `007`
+        if not {"Preprocess", "PreProcess"} & document.keys():
+            return {}
         return {"inputs": {"image": _image(document, signature)}, "outputs": _outputs(document, signature)}
     except NotImplementedError as error:
         remedy = "give the model's `inputs` and `outputs` in a config instead"

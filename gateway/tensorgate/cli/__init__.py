@@ -21,6 +21,7 @@ def _listening(command: Command) -> Command:
     options = [
         click.option("--host", help="The address to listen on.  [default: 127.0.0.1]"),
         click.option("--port", type=click.IntRange(0, 65535), help="The port; 0 picks one.  [default: 8000]"),
+        click.option("--grpc-port", type=click.IntRange(0, 65535), help="Also serve gRPC, on this port."),
         click.option("--auth", type=click.Choice(["none"]), help="Serve beyond loopback without keys."),
     ]
     for option in reversed(options):
@@ -35,6 +36,7 @@ def main(verbose: bool) -> None:
     """Serve Paddle, OneFlow and other models behind one endpoint."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the gateway multiplies no matrices
     logging.basicConfig(format="%(asctime)s %(levelname)-7s %(message)s", datefmt="%H:%M:%S")
+    logging.getLogger("watchfiles").setLevel(logging.ERROR)
     logging.getLogger("tensorgate").setLevel(logging.DEBUG if verbose else logging.INFO)
 
 
@@ -92,6 +94,29 @@ def compare(**arguments: Any) -> None:
     from tensorgate.cli.compare import run_compare
 
     run_compare(**arguments)
+
+
+@main.command(context_settings={"ignore_unknown_options": True})  # a literal may start with a minus
+@click.argument("name")
+@click.argument("arguments", metavar="INPUT...", nargs=-1, required=True)
+@click.option("--url", envvar="TENSORGATE_URL", default="http://127.0.0.1:8000", show_default=True)
+@click.option("--key", envvar="TENSORGATE_KEY", help="An API key.  [env: TENSORGATE_KEY]")
+@click.option("--jsonl", is_flag=True, help="Print one JSON object for each input, and no table.")
+def predict(**arguments: Any) -> None:
+    """Send files, folders or literals to a running gateway. NAME=VALUE names an input."""
+    from tensorgate.cli.predict import run_predict
+
+    run_predict(**arguments)
+
+
+@main.command()
+@click.argument("configs", metavar="CONFIG_YML...", nargs=-1, required=True, type=Path)
+@click.option("--output", "-o", type=Path, default="tensorgate.yaml", show_default=True, help="- prints it.")
+def migrate(**arguments: Any) -> None:
+    """Turn Paddle Serving pipeline configs into one tensorgate config."""
+    from tensorgate.cli.migrate import run_migrate
+
+    run_migrate(**arguments)
 
 
 @main.command()

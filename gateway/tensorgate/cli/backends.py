@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tensorgate.cli.startup import print_table
+from tensorgate.cli.terminal import print_table
 from tensorgate.plugin import Backend
 from tensorgate.registry import Registry
 from tensorgate.runtime.environments import fits_here, folder_for

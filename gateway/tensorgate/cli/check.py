@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import click
 
-from tensorgate.cli.startup import describe_once_loaded, fail, load_faults, open_gateway, print_served
+from tensorgate.cli.startup import describe_once_loaded, open_gateway, print_served
+from tensorgate.cli.terminal import fail
 
 
 def run_check(target: str, weights: str | None) -> None:
-    gateway, document = open_gateway(target, weights, {})
+    gateway = open_gateway(target, weights, {})
     endpoints = describe_once_loaded(gateway)
     print_served(endpoints)
     for facts in endpoints:
         if "batching" in facts and not facts["batching"]["enabled"]:
             click.echo(f"{facts['name']} is not batched: {facts['batching']['reason']}")
-    if faults := load_faults(gateway, document):
+    if faults := gateway.faults():
         fail(faults)
     click.echo("No faults.")

@@ -11,7 +11,7 @@ from typing import Any
 import click
 import numpy as np
 
-from tensorgate.cli.startup import fail, print_table
+from tensorgate.cli.terminal import fail, print_table
 from tensorgate.config.document import ConfigError, Document
 from tensorgate.config.references import needed_for
 from tensorgate.contract.dtypes import Tensors, objects
@@ -19,7 +19,7 @@ from tensorgate.contract.samples import Agreement, sample_tensors
 from tensorgate.contract.spec import TensorSpec
 from tensorgate.errors import GatewayError
 from tensorgate.interface.reader import ARRAYS
-from tensorgate.protocols.rest.predict import body_reader
+from tensorgate.protocols.rest.dialect import body_reader
 from tensorgate.runtime.embedded import Embedded
 
 _GENERATED = 16

@@ -11,7 +11,7 @@ import click
 import uvloop
 
 from tensorgate.cli.serve import run_serve
-from tensorgate.cli.startup import fail
+from tensorgate.cli.terminal import fail
 from tensorgate.demo.build import build_demo
 from tensorgate.locations import cache_folder
 from tensorgate.runtime.gateway import Gateway

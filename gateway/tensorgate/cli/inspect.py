@@ -9,15 +9,16 @@ from typing import Any
 import click
 from ruamel.yaml import YAML
 
-from tensorgate.cli.startup import describe_once_loaded, fail, load_faults, open_gateway, print_served
+from tensorgate.cli.startup import describe_once_loaded, open_gateway, print_served
+from tensorgate.cli.terminal import fail
 
 
 def run_inspect(target: str, weights: str | None) -> None:
-    gateway, document = open_gateway(target, weights, {})
-    if document.file:
+    gateway = open_gateway(target, weights, {})
+    if gateway.source.document.file:
         fail("inspect takes a model's path; `tensorgate check` takes a config")
     (facts,) = describe_once_loaded(gateway)
-    if faults := load_faults(gateway, document):
+    if faults := gateway.faults():
         fail(faults)
     print_served([facts])
     click.echo(

@@ -2,42 +2,25 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping
-from typing import Any, NoReturn
+from functools import partial
+from typing import Any
 
 import click
 import uvloop
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
-from tensorgate.config.document import ConfigError, Document
-from tensorgate.config.loader import load_config, read_target
+from tensorgate.cli.terminal import fail, print_table
+from tensorgate.config.document import ConfigError
+from tensorgate.config.loader import ConfigSource, read_target
 from tensorgate.contract.spec import show_shape
-from tensorgate.registry import Registry
 from tensorgate.runtime.gateway import Gateway
 
 
-def fail(message: object) -> NoReturn:
-    click.echo(str(message), err=True)
-    sys.exit(1)
-
-
-def open_gateway(target: str, weights: str | None, server: Mapping[str, Any]) -> tuple[Gateway, Document]:
-    registry = Registry.discover()
+def open_gateway(target: str, weights: str | None, server: Mapping[str, Any]) -> Gateway:
     try:
-        document = read_target(target, weights)
-        overrides = {key: value for key, value in server.items() if value is not None}
-        return Gateway(load_config(document, registry, overrides), registry), document
+        return Gateway(ConfigSource(partial(read_target, target, weights), server))
     except ConfigError as error:
         fail(error)
-
-
-def load_faults(gateway: Gateway, document: Document) -> ConfigError | None:
-    faults = [document.fault(key, message) for key, message in gateway.failures()]
-    return ConfigError(faults) if faults else None
 
 
 def describe_once_loaded(gateway: Gateway) -> list[dict[str, Any]]:
@@ -46,25 +29,23 @@ def describe_once_loaded(gateway: Gateway) -> list[dict[str, Any]]:
     async def look() -> list[dict[str, Any]]:
         try:
             await gateway.load()
-            return [endpoint.describe() for endpoint in gateway.endpoints.values()]
+            described = {name: endpoint.describe() for name, endpoint in gateway.endpoints.items()}
+            for name, model in gateway.catalog.models.items():
+                if model.default.state == "unloaded":  # one at a time, since they may not all fit
+                    await model.default.load()
+                    described[name] = model.describe()
+                    await model.default.unload()
+            return list(described.values())
         finally:
             await gateway.close()
 
     return uvloop.run(look())
 
 
-def print_table(columns: list[str], rows: list[list[str]]) -> None:
-    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
-    for column in table.columns:
-        column.overflow = "fold"
-    for row in rows:
-        table.add_row(*map(Text, row))
-    Console(width=None if sys.stdout.isatty() else 200).print(table)
-
-
 def print_served(endpoints: list[dict[str, Any]]) -> None:
     rows = []
-    for facts in endpoints:
+    resting = sum(facts["state"] == "unloaded" for facts in endpoints)
+    for facts in (facts for facts in endpoints if resting < 20 or facts["state"] != "unloaded"):
         sides = [
             "\n".join(f"{name}: {_tensor_text(entry)}" for name, entry in facts.get(side, {}).items())
             for side in ("inputs", "outputs")
@@ -72,6 +53,8 @@ def print_served(endpoints: list[dict[str, Any]]) -> None:
         batch = str(facts["batching"]["max_size"] or "off") if "batching" in facts else ""
         rows.append([facts["name"], facts.get("backend", facts["kind"]), facts["state"], *sides, batch])
     print_table(["name", "backend", "state", "inputs", "outputs", "batch"], rows)
+    if resting >= 20:
+        click.echo(f"{resting} more load on demand.")
 
 
 def _tensor_text(entry: Mapping[str, Any]) -> str:

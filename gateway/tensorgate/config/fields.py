@@ -82,11 +82,13 @@ def _number(value: Any) -> Any:
         raise ValueError(f"'{value}' is not a number such as 0.5, 1e-3 or 1/255") from None
 
 
-def _duration(value: Any) -> float:
+def read_duration(value: Any) -> float:
     match = re.fullmatch(r"([\d.e+-]+)\s*([a-z]*)", str(value).strip().lower())
     if not match or match[2] not in _SECONDS:
         raise ValueError(f"'{value}' is not a duration such as 500ms, 60s or 5m")
-    return float(match[1]) * _SECONDS[match[2]]
+    if not 0 < (seconds := float(match[1]) * _SECONDS[match[2]]) < 1e9:
+        raise ValueError("a duration is above 0")
+    return seconds
 
 
 def _location(value: str, info: ValidationInfo) -> str:
@@ -101,7 +103,7 @@ one_or_more = BeforeValidator(lambda value: value if isinstance(value, list | tu
 
 Number = Annotated[float, BeforeValidator(_number), Field(allow_inf_nan=False)]
 Count = Annotated[int, BeforeValidator(_number), Field(gt=0)]
-Duration = Annotated[float, BeforeValidator(_duration), Field(gt=0)]
+Duration = Annotated[float, BeforeValidator(read_duration), Field(gt=0)]
 Size = Annotated[ByteSize, Field(gt=0)]
 Location = Annotated[str, Field(min_length=1), AfterValidator(_location)]
 """A path, made absolute from the config's folder, a file on the model hub, or a backend's `scheme://name`."""

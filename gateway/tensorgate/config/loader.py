@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,36 +16,101 @@ from tensorgate.locations import ARCHIVE_SUFFIX, split_attribute
 from tensorgate.registry import Registry
 
 
+class ConfigSource:
+    """A config that can be read again."""
+
+    document: Document
+    """As it was last read."""
+
+    def __init__(self, read: Callable[[], Document], server: Mapping[str, Any] = {}) -> None:
+        """`server` overrides keys of that section."""
+        self.registry = Registry.discover()
+        self._read = read
+        self._server = {key: value for key, value in server.items() if value is not None}
+        self._seen: Any = None
+
+    def read(self) -> Config:
+        """Raises `ConfigError` with every fault at once."""
+        self._seen = None
+        self.document = self._read()
+        self._seen = _expanded(self.document)
+        return load_config(self.document, self.registry, self._server)
+
+    def has_changed(self) -> bool:
+        try:
+            return bool(_expanded(self._read()) != self._seen)
+        except ConfigError:
+            return self._seen is not None
+
+    def paths(self, config: Config) -> list[Path]:
+        """The config's own file, its folder of models and its files of keys."""
+        document = self.document
+        folder = document.data.get("models") if isinstance(document.data, dict) else None
+        keys = [key.file for key in (*config.server.keys, *config.server.admin_keys)]
+        named = [
+            document.file and Path(document.file).absolute(),
+            isinstance(folder, str) and document.base / folder,
+            *keys,
+        ]
+        return [Path(path) for path in named if path]
+
+
 def read_target(target: str, weights: str | None = None) -> Document:
     """The config at `target`, or a config made up for the one model there."""
     if Path(target).suffix.lower() in (".yaml", ".yml"):
         return Document.read(Path(target))
     path = Path(split_attribute(target)[0].rpartition("://")[2]).absolute()
-    name = re.sub(
-        r"[^A-Za-z0-9_.-]+",
-        "_",
-        path.resolve().name if path.is_dir() else Path(ARCHIVE_SUFFIX.sub(".x", path.name)).stem,
-    ).strip("_.-")
-    if not name or name in RESERVED_NAMES:
-        name = "model"
+    name = _model_name(
+        path.resolve().name if path.is_dir() else Path(ARCHIVE_SUFFIX.sub(".x", path.name)).stem
+    )
     return Document("", Path.cwd(), {"models": {name: {"path": target, "weights": weights}}})
 
 
-def load_config(document: Document, registry: Registry, server: Mapping[str, Any] | None = None) -> Config:
-    """Raises `ConfigError` with every fault at once. `server` overrides keys of that section."""
-    data = document.data
-    if isinstance(data, dict):
-        data = {key: value for key, value in data.items() if value is not None}
-        if server and isinstance(data.get("server", {}), dict):
-            data["server"] = {**data.get("server", {}), **server}
+def _model_name(text: str) -> str:
+    name = re.sub(r"[^A-Za-z0-9_.-]+", "_", text).strip("_.-")
+    return name if name and name not in RESERVED_NAMES else "model"
+
+
+def load_config(document: Document, registry: Registry, server: Mapping[str, Any] = {}) -> Config:
+    data = _expanded(document)
+    if server and isinstance(data, dict) and isinstance(data.get("server", {}), dict):
+        data["server"] = {**data.get("server", {}), **server}
     faults = [*document.faults, *(document.fault(*fault) for fault in reference_faults(data))]
     try:
         config = Config.model_validate(data, context={"base": document.base, "steps": registry.steps})
     except ValidationError as error:
         reported = {fault.key for fault in faults}
         for detail in error.errors():
-            if (key := tuple(part for part in detail["loc"] if part != "[key]")) not in reported:
+            key = tuple(part for part in detail["loc"] if part != "[key]")
+            if (
+                key[:1] == ("models",)
+                and key[:3] not in document.lines
+                and ("defaults", *key[2:3]) in document.lines
+            ):
+                key = ("defaults", *key[2:]) if key[2:] else key
+            if key not in reported:
+                reported.add(key)
                 faults.append(document.fault(key, detail["msg"]))
     if faults:
         raise ConfigError(faults)
     return config
+
+
+def _expanded(document: Document) -> Any:
+    """With a folder of models spelled out, and `defaults` filled into each model."""
+    if not isinstance(document.data, dict):
+        return document.data
+    data = {key: value for key, value in document.data.items() if value is not None}
+    if isinstance(data.get("models"), str):
+        folder = document.base / Path(data["models"]).expanduser()
+        children = sorted(c for c in folder.glob("*") if c.is_dir() and not c.name.startswith((".", "_")))
+        data["models"] = {_model_name(child.name): str(child) for child in children}
+        if len(data["models"]) != len(children) or not children:
+            problem = "two subfolders that give one name" if children else "no subfolders"
+            raise ConfigError([document.fault(("models",), f"{folder} has {problem}")])
+    if isinstance(defaults := data.get("defaults"), dict) and isinstance(data.get("models"), dict):
+        entries = {name: {"path": e} if isinstance(e, str) else e for name, e in data["models"].items()}
+        data["models"] = {
+            name: {**defaults, **e} if isinstance(e, dict) else e for name, e in entries.items()
+        }
+    return data

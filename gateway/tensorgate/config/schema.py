@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import ipaddress
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from graphlib import TopologicalSorter
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
@@ -20,6 +20,7 @@ from tensorgate.config.fields import (
     lowercase,
     one_or_more,
 )
+from tensorgate.config.server import ServerConfig
 from tensorgate.contract.dtypes import DTYPES
 from tensorgate.errors import suggest
 
@@ -73,12 +74,6 @@ def _device(name: str) -> str:
     if not (match := re.fullmatch(r"cpu|(?:gpu|cuda)(?::(\d+))?", name)):
         raise ValueError("a device is cpu, or gpu:N")
     return name if name == "cpu" else f"gpu:{match[1] or 0}"
-
-
-def _key(key: str) -> str:
-    if not re.fullmatch(r"[!-~]+", key.strip()):
-        raise ValueError("a key is printable ASCII with no spaces, and not empty")
-    return key.strip()
 
 
 Name = Annotated[str, AfterValidator(_name)]
@@ -214,7 +209,11 @@ class ModelConfig(Section):
     engine: Annotated[str, lowercase] | None = None
     precision: Annotated[Literal["f32", "bf16"], lowercase] = "f32"
     timeout: Duration = 60
+    deadline: Duration | None = None
     retry: bool = True
+    load: Annotated[Literal["at_start", "on_demand"], lowercase] = "at_start"
+    idle_unload: Duration | None = None
+    max_memory: Size | None = None
     environment: EnvironmentConfig = Field(default_factory=EnvironmentConfig)
     options: dict[str, Any] = {}
 
@@ -234,9 +233,29 @@ class ModelConfig(Section):
         return [int(device.partition(":")[2]) for device in self.device if device != "cpu"]
 
 
+class RuleConfig(Section):
+    header: Annotated[str, lowercase]
+    equals: Annotated[tuple[str, ...], one_or_more] | None = None
+    """Without this, any value will do."""
+    to: str
+
+    def matches(self, headers: Mapping[str, str]) -> bool:
+        return self.header in headers and (self.equals is None or headers[self.header] in self.equals)
+
+
 class RouteConfig(Section):
     split: Annotated[dict[str, Annotated[Number, Field(ge=0)]], Field(min_length=1)]
     fallback: str | None = None
+    shadow: str | None = None
+    sticky: Annotated[str, lowercase] | None = None
+    rules: tuple[RuleConfig, ...] = ()
+
+    @property
+    def targets(self) -> list[str]:
+        """Whatever may answer."""
+        return list(
+            dict.fromkeys(filter(None, [*self.split, self.fallback, *(rule.to for rule in self.rules)]))
+        )
 
     @field_validator("split")
     @classmethod
@@ -256,6 +275,10 @@ class PipelineConfig(Section):
     stages: Annotated[dict[Annotated[str, AfterValidator(_stage_name)], StageConfig], Field(min_length=1)]
     outputs: Annotated[dict[str, str], Field(min_length=1)]
 
+    @property
+    def targets(self) -> list[str]:
+        return [stage.model for stage in self.stages.values()]
+
     def stages_behind(self, sources: Iterable[str]) -> list[str]:
         """The stages that must run for these `stage.output`s to exist."""
         needed = [source.partition(".")[0] for source in sources]
@@ -267,44 +290,16 @@ class PipelineConfig(Section):
         return [name for name in self.stages if name in needed]
 
 
-class AuthConfig(Section):
-    keys: Annotated[tuple[Annotated[str, AfterValidator(_key)], ...], one_or_more] = Field((), repr=False)
-
-    @classmethod
-    def expand(cls, value: Any) -> Any:
-        if isinstance(value, str) and value.lower() == "none":
-            return {}
-        if not isinstance(value, dict) or not value or value.get("keys") == []:
-            raise ValueError("auth is `{keys: [...]}` with at least one key, or `none`")
-        return value
-
-
-class ServerConfig(Section):
-    host: Annotated[str, Field(min_length=1)] = "127.0.0.1"
-    port: Annotated[int, Field(ge=0, le=65535)] = 8000
-    auth: AuthConfig | None = None
-    allowed_hosts: Annotated[tuple[Annotated[str, lowercase], ...], one_or_more] = ()
-    max_body: Size = Field(256 << 20, validate_default=True)
-
-    @model_validator(mode="after")
-    def _closed_by_default(self) -> ServerConfig:
-        if self.auth is None and not _is_loopback(self.host):
-            raise ValueError(
-                f"listening on {self.host} lets other machines in: set `server.auth` to `{{keys: [...]}}`, "
-                "or to `none` (--auth none) to serve without keys"
-            )
-        return self
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
-
-
 class Config(Section):
     server: ServerConfig = Field(default_factory=ServerConfig)
     models: Annotated[dict[Name, ModelConfig], Field(min_length=1)]
     routes: dict[Name, RouteConfig] = {}
     pipelines: dict[Name, PipelineConfig] = {}
+    defaults: dict[str, Any] = {}
+    """Keys that every model has, unless it sets them."""
+
+    def graphs_in_order(self) -> list[str]:
+        """Routes and pipelines, each after those that it uses."""
+        uses = {name: entry.targets for name, entry in self.routes.items()}
+        uses |= {name: entry.targets for name, entry in self.pipelines.items()}
+        return [name for name in TopologicalSorter(uses).static_order() if name in uses]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorgate.errors import BadValue
+from tensorgate.errors import BadRequest, BadValue
 
 Array = np.ndarray[Any, np.dtype[Any]]
 Tensors = dict[str, Array]
@@ -48,6 +48,15 @@ def stack_rows(rows: Sequence[Array]) -> Array:
     if len(rows) == 1:
         return rows[0][np.newaxis]
     return np.stack(rows) if len({row.shape for row in rows}) == 1 else objects(rows)
+
+
+def dense(name: str, array: Array) -> Array:
+    """An output as one block, for a wire form that has no ragged rows."""
+    if is_ragged(array) and is_ragged(array := stack_rows([dense(name, row) for row in array])):
+        raise BadRequest(
+            f"output '{name}' has rows of different sizes; send one sample, or use the REST API's JSON"
+        )
+    return array
 
 
 def total_bytes(array: Array) -> int:

@@ -27,3 +27,5 @@ class Request:
     outputs: Sequence[str] | None = None
     numbers_at: tuple[int, int] | None = None
     """Where the only input's JSON array lies in the body, if nothing else in it varies with the values."""
+    extras: Any = None
+    """JSON that the protocol needs again for its reply."""

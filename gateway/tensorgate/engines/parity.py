@@ -33,7 +33,7 @@ async def ask_framework(worker: Worker, signature: Signature) -> Reference:
     if any(spec.ragged for spec in (*specs, *signature.outputs)):
         raise LoadError("sequence tensors exist only in its own framework")
     axes = sorted({dim for spec in specs for dim in spec.shape[1:] if isinstance(dim, str)})
-    cases = []
+    cases: list[tuple[Tensors, Tensors]] = []
 
     async def works(rows: int, sizes: dict[str, int]) -> bool:
         inputs = _sample(specs, rows, sizes, len(cases))

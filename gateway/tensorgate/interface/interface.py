@@ -40,6 +40,7 @@ class Prepared:
     """Usually one. Rows that cannot share a tensor, such as pictures of two sizes, get a part each."""
     outputs: Sequence[str]
     notes: dict[str, list[str]]
+    extras: Any = None
 
 
 class Interface:
@@ -84,6 +85,11 @@ class Interface:
     def accepts(self, name: str) -> bool:
         return name in self.inputs or name in self.tensors
 
+    def only_input(self) -> str:
+        if len(self.inputs) > 1:
+            raise BadRequest(f"the model has several inputs, so name each one: {', '.join(self.inputs)}")
+        return next(iter(self.inputs))
+
     def takes_bytes(self, name: str) -> bool:
         if isinstance(entry := self.inputs.get(name), TextInput):
             return True
@@ -122,7 +128,9 @@ class Interface:
                 tensors = self._with_sides(entry, tensors)
         if len(tensors) < len(self.tensors) + len(self.sides):
             self._require(tensors, outputs, raw)
-        return Prepared([self._complete(part) for part in self._parts(tensors)], outputs, notes)
+        return Prepared(
+            [self._complete(part) for part in self._parts(tensors)], outputs, notes, request.extras
+        )
 
     def _with_sides(self, entry: Input, tensors: Tensors) -> Tensors:
         made = entry.complete_raw(tensors)

@@ -124,6 +124,8 @@ def _as_batch(value: Value, pairs: bool) -> Value:
     data = value.data
     if isinstance(data, np.ndarray):  # v2 clients send [batch, 1]
         return Value(data if pairs else data.ravel())
+    if isinstance(data, list) and value.shape and pairs:
+        return Value(data, value.shape)
     return Value(data if isinstance(data, list) else [data])
 
 

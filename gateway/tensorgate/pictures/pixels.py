@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -21,6 +22,7 @@ from tensorgate.errors import BadImage, BadShape, BadValue
 from tensorgate.pictures.files import decode_picture
 
 _ANY_PICTURES = TensorSpec("pictures", "uint8", ("n", "h", "w", "c"), layout="NHWC")
+_BASE64 = re.compile(rb"data:|[A-Za-z0-9+/_-]{32}")
 _CHANNELS = (1, 3, 4)
 
 
@@ -33,6 +35,8 @@ def read_pictures(
 ) -> Iterator[tuple[Array, float]]:
     """Each picture as uint8 HWC in `color`, and its scale. One at a time, so that few are held in full."""
     for item in _items(value):
+        if isinstance(item, bytes) and _BASE64.match(item):  # as clients of binary protocols often send it
+            item = item.decode("latin-1")
         data = decode_base64(item) if isinstance(item, str) else item
         if isinstance(data, bytes) and not data.startswith(npy.MAGIC):
             pixels, scale = decode_picture(data, notes, least_side)
@@ -46,10 +50,16 @@ def _items(value: Value) -> list[Any]:
     data = value.data
     if isinstance(data, np.ndarray) and data.dtype.kind in "OSU":
         return list(data.ravel())
+    if isinstance(data, list) and any(isinstance(item, str | bytes) for item in data):
+        return data
+    if (
+        isinstance(data, list)
+        and data
+        and all(isinstance(x, list) and len(x) == 1 and isinstance(x[0], str | bytes) for x in data)
+    ):
+        return [item for (item,) in data]
     if not isinstance(data, list) or value.shape is not None:
         return [data]
-    if any(isinstance(item, str | bytes) for item in data):
-        return data
     # Lists of pixels are several pictures, perhaps of different sizes, if they nest as deep as NHWC.
     depth, first = 0, data
     while isinstance(first, list | np.ndarray) and len(first):

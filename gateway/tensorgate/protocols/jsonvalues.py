@@ -2,29 +2,45 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 import orjson
 import pybase64
+from starlette.responses import Response
 
-from tensorgate.contract.dtypes import Array
+from tensorgate.contract.base64text import decode_base64
+from tensorgate.contract.dtypes import DTYPES, Array
+from tensorgate.contract.request import Value
+from tensorgate.errors import BadRequest, BadShape, quote, suggest
+from tensorgate.limits import MAX_AXES
+
+VALUE_OPTIONS = ("layout", "color", "raw")
+
+_VALUE_KEYS = ("data", "b64", "shape", "dtype", *VALUE_OPTIONS)
 
 dumps = partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
-def jsonable(value: Any) -> Any:
+def json_response(content: Any, ok: bool = True) -> Response:
+    return Response(
+        dumps(content), 200 if ok else 503, None if ok else {"retry-after": "1"}, "application/json"
+    )
+
+
+def jsonable(value: Any, binary: Callable[[str], Any] = lambda encoded: {"b64": encoded}) -> Any:
     """A tensor, or one of its elements, as something that `dumps` writes without loss."""
     if isinstance(value, bytes):
         try:
             return value.decode()
         except UnicodeDecodeError:
-            return {"b64": pybase64.b64encode_as_string(value)}
+            return binary(pybase64.b64encode_as_string(value))
     if not isinstance(value, np.ndarray):
         return value
     if value.dtype.kind == "O":
-        return [jsonable(row) for row in value] if value.ndim else jsonable(value.item())
+        return [jsonable(row, binary) for row in value] if value.ndim else jsonable(value.item(), binary)
     if value.dtype.kind not in "biu":
         if value.itemsize == 2:
             value = value.astype(np.float32)
@@ -51,3 +67,59 @@ def row_texts(array: Array) -> list[bytes]:
     # One call writes all the rows, and they part at the only commas that lie between this many brackets.
     opening, closing = b"[" * (array.ndim - 1), b"]" * (array.ndim - 1)
     return dumps(value)[1:-1].replace(closing + b"," + opening, closing + b"\0" + opening).split(b"\0")
+
+
+def only_array(body: bytes, values: dict[str, Value]) -> tuple[int, int] | None:
+    """With no strings between the first bracket and the last, they enclose one array: the input's data."""
+    start, stop = body.find(b"["), body.rfind(b"]") + 1
+    if len(values) != 1 or start < 0 or body.find(b'"', start, stop) >= 0:
+        return None
+    return (start, stop) if next(iter(values.values())).shape is None else None
+
+
+def read_value(fields: dict[str, Any]) -> Value:
+    for key in fields.keys() - _VALUE_KEYS:
+        raise BadRequest(f"unknown key {quote(key)}; {suggest(key, _VALUE_KEYS)}")
+    if ("data" in fields) == ("b64" in fields):
+        raise BadRequest("a value has either `data` or `b64`")
+    data = with_bytes(fields["data"] if "data" in fields else {"b64": fields["b64"]})
+    if len(fields) == 1:
+        return Value(data)
+    layout = fields.get("layout")
+    if layout is not None and not (isinstance(layout, str) and len(layout) <= MAX_AXES):
+        raise BadRequest("`layout` must be a string such as NHWC")
+    raw = (
+        fields.get("raw")
+        if isinstance(fields.get("raw"), bool)
+        else _choice(fields, "raw", ("true", "false"))
+    )
+    dtype, color = _choice(fields, "dtype", DTYPES), _choice(fields, "color", ("rgb", "bgr", "gray"))
+    return Value(data, read_shape(fields.get("shape")), dtype, layout, color, raw in (True, "true"))
+
+
+def _choice(fields: dict[str, Any], key: str, choices: tuple[str, ...]) -> str | None:
+    word = fields.get(key)
+    if word is not None and not (isinstance(word, str) and word.lower() in choices):
+        raise BadRequest(f"unknown {key} {quote(word)}; {suggest(word, choices)}")
+    return word and word.lower()
+
+
+def read_shape(shape: Any) -> tuple[int, ...] | None:
+    if shape is None:
+        return None
+    sizes = shape.tolist() if isinstance(shape, np.ndarray) else shape
+    if not isinstance(sizes, list) or len(sizes) > MAX_AXES:
+        raise BadShape(f"`shape` must be a list of at most {MAX_AXES} sizes")
+    if not all(type(size) in (int, float) and 0 <= size < 2**62 and size % 1 == 0 for size in sizes):
+        raise BadShape("each size in `shape` must be a whole number, and not negative")
+    return tuple(map(int, sizes))
+
+
+def with_bytes(data: Any) -> Any:
+    if isinstance(data, dict) and data.keys() == {"b64"}:
+        if not isinstance(data["b64"], str):
+            raise BadRequest("`b64` must be a string")
+        return decode_base64(data["b64"])
+    if isinstance(data, list) and {list, dict} & set(map(type, data)):
+        return list(map(with_bytes, data))
+    return data

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import time
 from collections import deque
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -41,6 +42,19 @@ class Policy:
     """A run takes little longer than waking a core does."""
 
 
+@dataclass(slots=True)
+class Tally:
+    """Kept for each batch, so that it costs nothing for each request. Times are summed over requests."""
+
+    requests: int = 0
+    rows: int = 0
+    runs: int = 0
+    failures: int = 0
+    queue_seconds: float = 0
+    compute_seconds: float = 0
+    last_run: float = 0
+
+
 class Batcher:
     """An idle worker takes a request at once. What arrives meanwhile forms the next batch."""
 
@@ -56,6 +70,8 @@ class Batcher:
         self.policy = policy
         self.queued = self.queued_bytes = self.running = 0
         self.busy_seconds = 0.0
+        self.tally = Tally()
+        self._queue_changed = 0.0
         self.runs = 0
         self.overlaps = 0
         """How many runs began with another request waiting or running."""
@@ -69,9 +85,14 @@ class Batcher:
         self._hold: asyncio.TimerHandle | None = None
         fleet.on_change = self._dispatch
 
+    @property
+    def is_idle(self) -> bool:
+        return not (self.queued or self.running or self._reruns)
+
     def add(self, jobs: list[Job]) -> None:
         """Queues jobs that share one form."""
         form = jobs[0].form
+        self._count_waiting()
         if self.policy.max_wait and not self.queued and self._hold is None:
             self._hold = asyncio.get_running_loop().call_later(self.policy.max_wait, self._end_hold)
         self._lanes.setdefault(form.key, deque()).extend(jobs)
@@ -92,6 +113,11 @@ class Batcher:
         if self.policy.max_rows:
             log.warning("[%s] returned another number of rows than it was given; batching is off", self._name)
         self.policy.max_rows = 0
+
+    def _count_waiting(self) -> None:
+        now = time.monotonic()
+        self.tally.queue_seconds += self.queued * (now - self._queue_changed)
+        self._queue_changed = now
 
     def _end_hold(self) -> None:
         self._hold = None
@@ -132,6 +158,7 @@ class Batcher:
                 jobs.append(job)
                 rows += form.rows
                 size += form.size
+        self._count_waiting()
         self.queued -= waiting - len(lane)
         self.queued_bytes -= size + dropped_size
         if lane:
@@ -166,6 +193,12 @@ class Batcher:
             self._fleet.release(worker)
         else:
             self.busy_seconds += worker.seconds
+            tally = self.tally
+            tally.requests += len(batch.jobs)
+            tally.rows += batch.rows
+            tally.runs += 1
+            tally.compute_seconds += worker.seconds * len(batch.jobs)
+            tally.last_run = time.time()
             self._fleet.release(worker, succeeded=True)  # first, so that it works while we reply
             self._deliver(batch.jobs, result)
 
@@ -178,6 +211,7 @@ class Batcher:
             part = 1 if died or isinstance(error, TimedOut) else part or (len(jobs) + 1) // 2
             self._reruns.extend(_batch_of(jobs[at : at + part], died) for at in range(0, len(jobs), part))
             return
+        self.tally.failures += len(jobs)
         if died:
             error = WorkerDied("the worker died while it ran this request")
         elif len(jobs) > 1 and error.status == 400:  # the message is about someone's data, perhaps another's

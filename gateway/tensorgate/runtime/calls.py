@@ -24,14 +24,17 @@ class Form:
     size: int
     outputs: Sequence[str]
     notes: Mapping[str, list[str]]
+    extras: Any = None
 
     @classmethod
-    def of(cls, tensors: Tensors, outputs: Sequence[str], notes: Mapping[str, list[str]]) -> Form:
+    def of(
+        cls, tensors: Tensors, outputs: Sequence[str], notes: Mapping[str, list[str]], extras: Any = None
+    ) -> Form:
         arrays = tensors.values()
         first = next(iter(arrays))
         key = tuple([array.shape[1:] for array in arrays])
         rows = len(first) if first.ndim else 1
-        return cls(tuple(tensors), key, rows, sum(map(total_bytes, arrays)), outputs, notes)
+        return cls(tuple(tensors), key, rows, sum(map(total_bytes, arrays)), outputs, notes, extras)
 
 
 @dataclass(slots=True, eq=False)
@@ -46,6 +49,9 @@ class Answer:
     """Several requests, each of one row and all of one form."""
     memo: Any = None
     """A protocol that encodes all the rows at once may keep them here."""
+
+    def facts(self, form: Form) -> dict[str, Any]:
+        return {"model": self.model, "version": self.version, "notes": form.notes, "extras": form.extras}
 
     def select(self, form: Form, row: int) -> Tensors:
         if self.requests == 1:
@@ -72,7 +78,13 @@ class Job:
     """A tensor for each of the form's names, or the unread body."""
 
 
-class Endpoint(Protocol):
+class Target(Protocol):
+    """Whatever takes requests."""
+
+    def submit(self, reader: Reader, body: Any, caller: Caller) -> None: ...
+
+
+class Endpoint(Target, Protocol):
     """Whatever answers under a name."""
 
     name: str
@@ -80,7 +92,10 @@ class Endpoint(Protocol):
     @property
     def ready(self) -> bool: ...
 
-    def submit(self, reader: Reader, body: Any, caller: Caller) -> None: ...
+    @property
+    def backlogged(self) -> bool: ...
+
+    def for_headers(self, headers: Mapping[str, str]) -> Target: ...
 
     def describe(self) -> dict[str, Any]: ...
 

@@ -28,7 +28,7 @@ class CodecService:
 
     def prepare(self, interface: Interface, read: str, options: dict[str, str], body: Any) -> Any:
         prepared = interface.prepare(read_request(read, options, body, interface))
-        return [prepared.parts, prepared.outputs, prepared.notes]
+        return [prepared.parts, prepared.outputs, prepared.notes, prepared.extras]
 
     def finish(self, interface: Interface, outputs: Tensors, sides: Tensors) -> Tensors:
         return interface.finish(outputs, sides)

@@ -15,9 +15,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from tensorgate.contract.dtypes import Tensors, total_bytes
 from tensorgate.errors import GatewayError, LoadError, Unavailable, WorkerDied
 from tensorgate.interface.interface import Interface
-from tensorgate.runtime.calls import Caller
+from tensorgate.runtime.calls import Caller, as_gateway_error
 from tensorgate.runtime.codec_service import KEPT_INTERFACES
 from tensorgate.runtime.machine import usable_cores
 from tensorgate.runtime.process import Done, Launch, Worker, settle, thread_environ
@@ -26,7 +27,9 @@ log = logging.getLogger(__name__)
 
 INLINE_BYTES = 128 << 10
 """Work on up to this much JSON is quicker done on the event loop than handed over."""
+INLINE_REPLY_BYTES = 64 << 10
 
+_INLINE_BINARY_REPLY_BYTES = 8 << 20
 _TIMEOUT_SECONDS = 120
 _IDLE_SECONDS = 60
 
@@ -88,6 +91,20 @@ class Codecs:
         future = asyncio.get_running_loop().create_future()
         self.submit(shared, method, arguments, settle(future))
         return await future
+
+    def write(
+        self, writer: Callable[..., Any], facts: Mapping[str, Any], tensors: Tensors, binary: bool, done: Done
+    ) -> None:
+        """Runs a protocol's `writer`, here if that is quick. A `weight` in `facts` says that it is slow."""
+        work = sum(map(total_bytes, tensors.values())) * facts.get("weight", 1)
+        if work > (_INLINE_BINARY_REPLY_BYTES if binary else INLINE_REPLY_BYTES):
+            self.submit(None, "run", (import_string(writer), facts, tensors), done)
+            return
+        try:
+            written = writer(facts, tensors)
+        except Exception as error:
+            written = as_gateway_error(error)
+        done(written)
 
     def warm_up(self) -> None:
         if not self._lives:

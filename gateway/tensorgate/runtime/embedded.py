@@ -8,11 +8,10 @@ from typing import Any, TypeVar
 
 import uvloop
 
-from tensorgate.config.document import ConfigError, Document
-from tensorgate.config.loader import load_config
+from tensorgate.config.document import Document
+from tensorgate.config.loader import ConfigSource
 from tensorgate.contract.dtypes import Tensors
 from tensorgate.interface.reader import ARRAYS, Reader
-from tensorgate.registry import Registry
 from tensorgate.runtime.calls import Waiter
 from tensorgate.runtime.gateway import Gateway
 
@@ -23,16 +22,14 @@ class Embedded:
     """A context manager. Its event loop runs only during calls, which come from one thread."""
 
     def __init__(self, document: Document) -> None:
-        registry = Registry.discover()
-        self.gateway = Gateway(load_config(document, registry), registry)
-        self._document = document
+        self.gateway = Gateway(ConfigSource(lambda: document))
 
     def __enter__(self) -> Embedded:
         self._loop = uvloop.new_event_loop()
         try:
             self._run(self.gateway.load())
-            if faults := [self._document.fault(*failure) for failure in self.gateway.failures()]:
-                raise ConfigError(faults)
+            if faults := self.gateway.faults():
+                raise faults
         except BaseException:
             self.__exit__()
             raise

@@ -39,6 +39,7 @@ class Fleet:
         self._source = source
         self._gpus = itertools.cycle(gpus or [None])
         self._signature: Any = None
+        self._closed = False
         self._extension: tuple[Any, ...] = ()
         self._supervisors: set[asyncio.Task[None]] = set()
         self._claims: dict[Worker, asyncio.Future[None]] = {}
@@ -62,15 +63,18 @@ class Fleet:
         """Starts one more worker, and returns what it says about the model."""
         gpu = next(self._gpus)
         worker, loaded = await self._start(gpu)
+        if self._closed:
+            await worker.stop()
+            raise LoadError("the model was unloaded")
         self._enlist(worker)
         supervisor = asyncio.create_task(self._supervise(worker, gpu))
         self._supervisors.add(supervisor)
         supervisor.add_done_callback(self._supervisors.discard)
         return loaded
 
-    async def retire_one(self) -> None:
-        worker = self.workers[-1]
-        if await self._claim(worker):
+    async def retire(self, worker: Worker) -> None:
+        """Stops a worker for good, once it is idle."""
+        if await self._claim(worker) and worker in self.workers:
             self.workers.remove(worker)
             await worker.stop()
 
@@ -110,6 +114,7 @@ class Fleet:
         self.on_change()
 
     async def close(self) -> None:
+        self._closed = True
         supervisors, workers = list(self._supervisors), list(self.workers)
         self.idle.clear()
         self.workers.clear()
@@ -133,7 +138,7 @@ class Fleet:
                 "load", self._runner, replace(self._source, gpu=gpu), timeout=LOAD_SECONDS
             )
             if self._signature not in (None, loaded["signature"]):
-                raise LoadError("the model's files changed its inputs or outputs; restart the gateway")
+                raise LoadError("the model's files have changed its inputs or outputs, and it needs a reload")
             if self._extension:
                 await worker.ask("extend", *self._extension, timeout=LOAD_SECONDS)
         except (WorkerDied, TimedOut) as error:

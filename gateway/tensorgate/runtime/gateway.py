@@ -1,72 +1,214 @@
-"""Everything that one config serves."""
+"""What a config serves, through every change to it."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterator
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
-from tensorgate.config.schema import Config
-from tensorgate.errors import Key, NotFound, quote, suggest
-from tensorgate.registry import Registry
-from tensorgate.runtime.calls import Endpoint
+from tensorgate.config.document import ConfigError
+from tensorgate.config.loader import ConfigSource
+from tensorgate.config.schema import Config, ModelConfig
+from tensorgate.errors import BadRequest, Key, NotFound, Unavailable, without_paths
+from tensorgate.interface.reader import Reader
+from tensorgate.runtime.calls import Caller, Endpoint, Target
+from tensorgate.runtime.catalog import Catalog
 from tensorgate.runtime.codecs import Codecs
 from tensorgate.runtime.governor import Governor
 from tensorgate.runtime.loading import Services
-from tensorgate.runtime.model import Model
-from tensorgate.runtime.pipelines import Pipeline
+from tensorgate.runtime.memory import Housekeeper
 from tensorgate.runtime.process import worker_environ
-from tensorgate.runtime.routes import Route
+from tensorgate.runtime.version import Version
+
+log = logging.getLogger(__name__)
+
+_FIXED_AT_START = ("host", "port", "grpc_port", "listeners", "tls", "cors", "watch")
 
 
-class Gateway:
-    def __init__(self, config: Config, registry: Registry) -> None:
-        self.config = config
-        self.registry = registry
-        self.draining = False
-        environ = worker_environ(config.server.auth.keys if config.server.auth else ())
-        self.codecs = Codecs(environ)
-        self.models = {name: Model(name, entry) for name, entry in config.models.items()}
-        self.endpoints: dict[str, Endpoint] = dict(self.models)
-        find = self.endpoints.__getitem__
-        self.routes = {name: Route(name, entry, find) for name, entry in config.routes.items()}
-        self.pipelines = {
-            name: Pipeline(name, entry, find, self.codecs) for name, entry in config.pipelines.items()
-        }
-        self.endpoints |= {**self.routes, **self.pipelines}
-        self._services = Services(registry, self.codecs, environ, Governor())
+class _Handle:
+    """Stands for a name through reloads, so that a request which is already on its way follows them."""
 
-    async def load(self) -> None:
-        """Loads the models side by side. One that fails is in `failures`, and the others serve."""
-        await asyncio.gather(*map(self._load_model, self.models.values()))
+    def __init__(self, gateway: Gateway, target: str) -> None:
+        self.name = target.partition("@")[0]
+        self._gateway = gateway
+        self._target = target
+        self.submit: Callable[[Reader, Any, Caller], None] = self._look_up
 
-    async def _load_model(self, model: Model) -> None:
-        await model.load(self._services)
-        graphs: list[Route | Pipeline] = [*self.routes.values(), *self.pipelines.values()]
-        for graph in graphs * (1 + len(self.pipelines)):  # one may stand on another
-            graph.check()
+    def forget(self) -> None:
+        self.submit = self._look_up
 
-    async def close(self) -> None:
-        await asyncio.gather(*(model.close() for model in self.models.values()), self.codecs.close())
+    def _look_up(self, reader: Reader, body: Any, caller: Caller) -> None:
+        try:
+            self.submit = self._gateway.catalog.find(self._target).submit
+        except NotFound as error:
+            caller.reject(error)
+        else:
+            self.submit(reader, body, caller)
 
-    def failures(self) -> Iterator[tuple[Key, str]]:
-        """What failed to load, each with the config key to blame."""
-        for section, entries in (
-            ("models", self.models),
-            ("routes", self.routes),
-            ("pipelines", self.pipelines),
-        ):
-            for name, entry in entries.items():
-                if entry.failure:
-                    yield (section, name, *entry.failure.key), str(entry.failure)
+    def for_headers(self, headers: Mapping[str, str]) -> Target:
+        route = self._gateway.catalog.routes.get(self.name)
+        return route.for_headers(headers) if route else self
+
+    @property
+    def _endpoint(self) -> Endpoint | None:
+        try:
+            return self._gateway.catalog.find(self._target)
+        except NotFound:
+            return None
 
     @property
     def ready(self) -> bool:
-        serving = all(model.state in ("ready", "restarting") for model in self.models.values())
-        return serving and not self.draining and not any(self.failures())
+        return (endpoint := self._endpoint) is not None and endpoint.ready
+
+    @property
+    def backlogged(self) -> bool:
+        return (endpoint := self._endpoint) is not None and endpoint.backlogged
+
+    def describe(self) -> dict[str, Any]:
+        facts, error = self._gateway.catalog.find(self._target).describe(), self._gateway.reload_error
+        return {"reload_error": error, **facts} if error else facts
+
+
+class Gateway:
+    def __init__(self, source: ConfigSource) -> None:
+        """Raises `ConfigError`."""
+        self.source = source
+        self.registry = source.registry
+        self.draining = False
+        self.reload_error: str | None = None
+        """Why the config on disk is not the one being served."""
+        self.on_reload: list[Callable[[], None]] = []
+        config = source.read()
+        keys = (*config.server.keys, *config.server.admin_keys)
+        environ = worker_environ([secret for key in keys for secret in key.secrets()])
+        self.codecs = Codecs(environ)
+        self._services = Services(source.registry, self.codecs, environ, Governor())
+        self._handles: dict[str, _Handle] = {}
+        self._versions: set[Version] = set()
+        self._housekeeper = Housekeeper(lambda: self.catalog)
+        self._changing = asyncio.Lock()
+        self.catalog = self._catalog_of(config)
+
+    @property
+    def config(self) -> Config:
+        return self.catalog.config
+
+    @property
+    def endpoints(self) -> Mapping[str, Endpoint]:
+        return {name: self._handle(name) for name in self.catalog.endpoints}
+
+    @property
+    def ready(self) -> bool:
+        return self.catalog.ready and not self.draining
 
     def find(self, name: str, version: str | None = None) -> Endpoint:
-        if name not in self.endpoints:
-            raise NotFound(f"no model {quote(name)}; {suggest(name, self.endpoints)}")
-        if version not in (None, "1"):
-            raise NotFound(f"model '{name}' has no version {quote(version)}")
-        return self.endpoints[name]
+        target = name.replace("@", "?") if version is None else f"{name}@{version}"
+        self.catalog.find(target)
+        return self._handle(target)
+
+    def service_name(self, named: str | None) -> str:
+        """For a request of Paddle Serving's that may name nothing."""
+        candidates = [name for name in self.catalog.endpoints if name not in self.catalog.used]
+        if not named and len(candidates) > 1:
+            raise NotFound("the request names no service; bind its port to one in `server.listeners`")
+        return named or candidates[0]
+
+    def failures(self) -> Iterator[tuple[Key, str]]:
+        return self.catalog.failures()
+
+    def faults(self) -> ConfigError | None:
+        faults = [self.source.document.fault(key, message) for key, message in self.failures()]
+        return ConfigError(faults) if faults else None
+
+    async def load(self) -> None:
+        async with self._changing:
+            self._housekeeper.start()
+            await self.catalog.load(None)
+
+    async def reload(self, retry_failed: bool = False) -> list[str]:
+        """Load, probe, swap, drain, unload. Whatever fails leaves the old one serving, and is returned."""
+        async with self._changing:
+            old, known = self.catalog, set(self.failures())
+            try:
+                new = self._catalog_of(self._keeping_listeners(await asyncio.to_thread(self.source.read)))
+                await new.load(old, retry_failed)
+                # A change that would take a working route or pipeline down is not made at all.
+                if broken := [
+                    (key, text)
+                    for key, text in new.failures()
+                    if key[0] != "models" and (key, text) not in known
+                ]:
+                    raise ConfigError([self.source.document.fault(*failure) for failure in broken])
+            except ConfigError as error:
+                log.error("the config is not applied, and the old one keeps serving:\n%s", error)
+                self.reload_error = without_paths(str(error))
+            else:
+                self._swap(old, new, known)
+            current = set(self.catalog.versions())
+            leaving = self._versions - current
+            await asyncio.gather(*(version.retire() for version in leaving))
+            self._versions -= leaving
+            self._versions |= current
+            return without_paths(self.reload_error or str(self.faults() or "")).splitlines()
+
+    def _swap(self, old: Catalog, new: Catalog, known: set[tuple[Key, str]]) -> None:
+        self.catalog, self.reload_error = new, None
+        for handle in self._handles.values():
+            handle.forget()
+        for callback in self.on_reload:
+            callback()
+        for name, model in new.models.items():
+            before = old.models[name].default if name in old.models else None
+            if model.default is not before and model.default.loaded:
+                log.info("[%s] now serving version %s, freshly loaded", name, model.default.number)
+            if before and before in model.versions.values() and not new.is_wanted(before):
+                before.unload()
+        for failure in set(self.failures()) - known:
+            log.error("failed to load: %s", self.source.document.fault(*failure))
+
+    def _keeping_listeners(self, config: Config) -> Config:
+        fixed = {key: getattr(self.config.server, key) for key in _FIXED_AT_START}
+        if changed := [key for key, value in fixed.items() if getattr(config.server, key) != value]:
+            message = "changes only at a restart; restart the gateway, or put the old value back"
+            raise ConfigError([self.source.document.fault(("server", key), message) for key in changed])
+        return config
+
+    async def manage(self, action: str, name: str, parameters: Sequence[str] = ()) -> None:
+        """`load` or `unload`. A load also picks up changed files."""
+        if any(key == "config" or key.startswith("file:") for key in parameters):
+            raise BadRequest("a model's config and files cannot be sent; the gateway's own config names them")
+        if name not in self.catalog.models:
+            raise NotFound(
+                f"the config names no such model; it has {', '.join(list(self.catalog.models)[:20])}"
+            )
+        for version in self.catalog.models[name].versions.values():
+            version.held = action == "unload"
+        if action == "unload":
+            await asyncio.gather(
+                *(version.retire() for version in self.catalog.models[name].versions.values())
+            )
+            return
+        await self.reload(retry_failed=True)
+        model = self.catalog.models.get(name)
+        if model is None or not await model.default.load() or model.failure:
+            raise Unavailable(without_paths(f"model '{name}' failed to load: {model and model.failure}"))
+
+    async def close(self) -> None:
+        await self._housekeeper.stop()
+        await asyncio.gather(*(version.close() for version in self._versions))
+        await self.codecs.close()
+
+    def _catalog_of(self, config: Config) -> Catalog:
+        def make(name: str, number: str, entry: ModelConfig) -> Version:
+            self._versions.add(
+                version := Version(name, number, entry, self._services, self._housekeeper.room_for)
+            )
+            return version
+
+        return Catalog(config, make, self._handle, self.codecs)
+
+    def _handle(self, target: str) -> Endpoint:
+        if target not in self._handles:
+            self._handles[target] = _Handle(self, target)
+        return self._handles[target]

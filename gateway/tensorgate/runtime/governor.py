@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from tensorgate.errors import LoadError
@@ -40,6 +41,8 @@ class Share:
     batcher: Batcher
     replicas: tuple[int, int]
     threads: tuple[int, int]
+    is_unchanged: Callable[[], Awaitable[bool]]
+    """Whether another worker would load the same files."""
     runs: int = 0
     waits: int = 0
     busy_seconds: float = 0
@@ -123,8 +126,8 @@ async def _apply(share: Share, replicas: int, threads: int) -> None:
     if threads != fleet.threads and not await fleet.set_threads(threads):
         share.threads = (threads, threads)
     if replicas < fleet.size and len(fleet.workers) > 1:
-        await fleet.retire_one()
-    elif replicas > fleet.size:
+        await fleet.retire(fleet.workers[-1])
+    elif replicas > fleet.size and await share.is_unchanged():
         try:
             await fleet.add()
         except LoadError as error:

@@ -6,7 +6,7 @@ import asyncio
 import logging
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -34,6 +34,8 @@ from tensorgate.runtime.trials import Trials
 
 log = logging.getLogger(__name__)
 
+Check = Callable[[], Awaitable[bool]]
+
 _DEFAULT_MAX_ROWS = 64
 _QUICK_SECONDS = 5e-4
 _PARALLEL_SECONDS = 7e-4
@@ -60,7 +62,9 @@ class Loaded:
     notes: list[str]
 
 
-async def load_model(name: str, config: ModelConfig, services: Services, cleanup: AsyncExitStack) -> Loaded:
+async def load_model(
+    name: str, config: ModelConfig, services: Services, cleanup: AsyncExitStack, is_unchanged: Check
+) -> Loaded:
     """Whatever is started is entered into `cleanup`, whether or not the load succeeds."""
     entry = await hub.localize(config.model_dump(mode="json", exclude_unset=True))
     config = ModelConfig.model_validate(entry)
@@ -114,7 +118,7 @@ async def load_model(name: str, config: ModelConfig, services: Services, cleanup
     stated = config.batch and config.batch.max_size
     serving.slice_rows = stated or max(policy.max_rows, int(0.05 / cost.per_row) if cost else 1 << 62)
     policy.is_quick = 0 < trials.fastest < _QUICK_SECONDS and usable_cores() > 1
-    share = _share(config, grows, serving, trials.fastest)
+    share = _share(config, grows, serving, trials.fastest, is_unchanged)
     services.governor.add(share)
     cleanup.push_async_callback(services.governor.remove, share)
     notes = [*loaded["notes"], *recipe["notes"]]
@@ -135,12 +139,17 @@ async def _suggested(backend: Backend, source: ModelSource, signature: Signature
     return config.model_dump(mode="json", exclude_unset=True)
 
 
-def _share(config: ModelConfig, grows: bool, serving: Serving, seconds: float) -> Share:
+def _share(config: ModelConfig, grows: bool, serving: Serving, seconds: float, is_unchanged: Check) -> Share:
     replicas, threads = serving.fleet.size, serving.fleet.threads
     most_replicas = max(1, usable_cores() // threads) if grows else replicas
     most_threads = config.threads or useful_threads(seconds)
     return Share(
-        serving.name, serving.fleet, serving.batcher, (replicas, most_replicas), (threads, most_threads)
+        serving.name,
+        serving.fleet,
+        serving.batcher,
+        (replicas, most_replicas),
+        (threads, most_threads),
+        is_unchanged,
     )
 
 

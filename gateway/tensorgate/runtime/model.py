@@ -1,89 +1,104 @@
-"""A configured model through its life: loading, ready, restarting, failed, stopped."""
+"""A model's name, and which of its versions answers to it."""
 
 from __future__ import annotations
 
-import logging
-from contextlib import AsyncExitStack
+import asyncio
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from tensorgate.config.schema import ModelConfig
-from tensorgate.errors import GatewayError, LoadError, Unavailable, summarize, without_paths
+from tensorgate.errors import LoadError
 from tensorgate.interface.reader import Reader
-from tensorgate.runtime.calls import Caller
-from tensorgate.runtime.loading import Loaded, Services, load_model
+from tensorgate.runtime.calls import Caller, Target
+from tensorgate.runtime.files import versions_of
+from tensorgate.runtime.version import Version, reason_of
 
-log = logging.getLogger(__name__)
+MakeVersion = Callable[[str, str, ModelConfig], Version]
 
 
 class Model:
-    def __init__(self, name: str, config: ModelConfig) -> None:
+    """Made anew at each reload. It takes over those of its predecessor's versions that have not changed."""
+
+    def __init__(self, name: str, config: ModelConfig, make: MakeVersion) -> None:
         self.name = name
         self.config = config
-        self.loaded: Loaded | None = None
-        self.failure: LoadError | None = None
-        self._cleanup = AsyncExitStack()
+        self.versions = {number: make(name, number, entry) for number, entry in versions_of(config).items()}
+        self.default = next(iter(self.versions.values()))
+        self.default.on_demand = config.load == "on_demand"
+        self.rejected: dict[str, Version] = {}
+        """Versions that failed to load, in whose place an earlier one serves."""
 
-    async def load(self, services: Services) -> None:
-        try:
-            self.loaded = await load_model(self.name, self.config, services, self._cleanup)
-        except Exception as error:
-            if not isinstance(error, LoadError | GatewayError):
-                log.exception("[%s] unexpected failure at load", self.name)
-            self.failure = error if isinstance(error, LoadError) else LoadError(summarize(error))
-            await self.close()
+    def submit(self, reader: Reader, body: Any, caller: Caller) -> None:
+        self.default.submit(reader, body, caller)
 
-    async def close(self) -> None:
-        loaded, self.loaded = self.loaded, None
-        await self._cleanup.aclose()
-        if loaded is not None:
-            loaded.serving.batcher.reject_all(Unavailable(f"model '{self.name}' was stopped"))
+    def for_headers(self, headers: Mapping[str, str]) -> Target:
+        return self
+
+    async def load(self, before: Model | None, used: Collection[str | None], retry_failed: bool) -> None:
+        """`used` are the versions that routes and pipelines name, with None for the highest."""
+        was_loaded = before is not None and before.default.loaded is not None
+        needs_default = was_loaded or None in used or self.config.load == "at_start"
+        chosen = None
+        for number in list(self.versions):
+            old = before.versions.get(number) if before else None
+            version = await self._current(number, before, retry_failed)
+            is_needed = (chosen is None and needs_default) or number in used or bool(old and old.loaded)
+            has_rested = version.stamp is not None and version.failure is None
+            if is_needed and not (version.held or version.failure or (has_rested and version is old)):
+                await version.load()
+            if version.failure and old is not None and old.loaded:
+                self.rejected[number], version = version, old
+            self.versions[number] = version
+            if chosen is None and not version.failure:
+                chosen = version
+        if chosen is None and before is not None and was_loaded:
+            self.rejected |= self.versions
+            self.versions[before.default.number] = chosen = before.default
+        self.default = chosen or next(iter(self.versions.values()))
+        for version in self.versions.values():
+            version.on_demand |= version.failure is None
+
+    async def _current(self, number: str, before: Model | None, retry_failed: bool) -> Version:
+        """An earlier object for the same files and settings, or else the new one."""
+        new = self.versions[number]
+        for old in (before.versions.get(number), before.rejected.get(number)) if before else ():
+            if (
+                old
+                and old.config == new.config
+                and not (old.failure and retry_failed)
+                and await old.is_unchanged()
+            ):
+                return old
+        new.held = before is not None and before.default.held
+        return new
+
+    async def is_current(self) -> bool:
+        """Whether a reload would find the same versions and files."""
+        tried = {**self.versions, **self.rejected}
+        numbers = await asyncio.to_thread(versions_of, self.config)
+        return all([number in tried and await tried[number].is_unchanged() for number in numbers]) and (
+            self.default.number in numbers or bool(self.rejected)
+        )
 
     @property
-    def state(self) -> str:
-        if self.loaded is None:
-            return "failed" if self.failure else "loading"
-        fleet = self.loaded.serving.fleet
-        if fleet.crashing:
-            return "crashing"
-        return "ready" if any(worker.alive for worker in fleet.workers) else "restarting"
+    def failure(self) -> LoadError | None:
+        """Also of a version that never took traffic."""
+        versions = (*self.rejected.values(), *self.versions.values())
+        newer = (version for version in versions if int(version.number) >= int(self.default.number))
+        return next(
+            (version.failure for version in (*self.rejected.values(), *newer) if version.failure), None
+        )
 
     @property
     def ready(self) -> bool:
-        return self.state == "ready"
+        return self.default.ready
 
-    def submit(self, reader: Reader, body: Any, caller: Caller) -> None:
-        if self.loaded is not None:
-            self.loaded.serving.submit(reader, body, caller)
-        else:
-            caller.reject(
-                Unavailable(f"model '{self.name}' {'failed to load' if self.failure else 'is loading'}")
-            )
+    @property
+    def backlogged(self) -> bool:
+        return self.default.backlogged
 
     def describe(self) -> dict[str, Any]:
-        facts: dict[str, Any] = {"name": self.name, "kind": "model", "state": self.state}
-        if self.loaded is None:
-            return facts | _reason(self.failure)
-        serving = self.loaded.serving
-        max_rows = serving.batcher.policy.max_rows
-        return {
-            **facts,
-            **_reason(serving.fleet.failure),
-            "version": serving.version,
-            "backend": self.loaded.backend,
-            "engine": self.loaded.engine,
-            "batching": {
-                "enabled": bool(max_rows),
-                "max_size": max_rows or None,
-                "reason": self.loaded.batching,
-            },
-            "workers": [worker.pid for worker in serving.fleet.workers if worker.alive],
-            "threads": serving.fleet.threads,
-            "restarts": serving.fleet.restarts,
-            "notes": self.loaded.notes,
-            **serving.interface.describe(),
-        }
-
-
-def _reason(failure: object) -> dict[str, str]:
-    """The first line only: the rest is a worker's output, which is for the log."""
-    return {"error": without_paths(str(failure).partition("\n")[0])} if failure else {}
+        facts = {**self.default.describe(), "versions": list(self.versions)[::-1]}
+        if self.failure and self.failure is not self.default.failure:
+            facts["reload_error"] = reason_of(self.failure)["error"]
+        return facts

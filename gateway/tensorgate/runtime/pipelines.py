@@ -14,7 +14,7 @@ from tensorgate.errors import GatewayError, LoadError, ModelFailed, Overloaded, 
 from tensorgate.interface.interface import Interface, Prepared
 from tensorgate.interface.reader import ARRAYS, Reader
 from tensorgate.limits import MAX_QUEUED, MAX_QUEUED_BYTES
-from tensorgate.runtime.calls import Answer, Caller, Endpoint, Form
+from tensorgate.runtime.calls import Answer, Caller, Endpoint, Form, Target
 from tensorgate.runtime.codecs import Codecs
 from tensorgate.runtime.intake import Intake
 from tensorgate.runtime.parts import Gather
@@ -35,25 +35,25 @@ class Pipeline:
         self._codecs = codecs
         self._intake: Intake
 
-    def check(self) -> None:
-        """Builds the contract once every stage has one. Call it whenever a model has loaded."""
-        stages = {name: self.find(stage.model).describe() for name, stage in self.config.stages.items()}
-        if not all("inputs" in facts for facts in stages.values()):
+    def check(self, targets: Mapping[str, Mapping[str, Any]]) -> None:
+        """Builds the contract once every stage has one. Raises `LoadError`."""
+        stages = {name: targets[stage.model] for name, stage in self.config.stages.items()}
+        if self.interface or not all("inputs" in facts for facts in stages.values()):
             return
-        try:
-            recipe = pipeline_recipe(self.config, stages)
-        except LoadError as error:
-            self.failure = error
-            return
-        self.failure = None
+        self.interface = Interface(pipeline_recipe(self.config, stages), {})
         self.empty = {
             name: {key: _no_rows(out) for key, out in f["outputs"].items()} for name, f in stages.items()
         }
-        if self.interface is None or recipe != self.interface.recipe:
-            self.interface = Interface(recipe, {})
-            self._intake = Intake(self.interface, self._codecs)
-            if self.interface.heavy_inputs:
-                self._codecs.warm_up()
+        self._intake = Intake(self.interface, self._codecs)
+        if self.interface.heavy_inputs:
+            self._codecs.warm_up()
+
+    def for_headers(self, headers: Mapping[str, str]) -> Target:
+        return self
+
+    @property
+    def backlogged(self) -> bool:
+        return any(self.find(target).backlogged for target in self.config.targets)
 
     @property
     def ready(self) -> bool:
@@ -78,7 +78,7 @@ class Pipeline:
     def _start(self, prepared: Prepared, caller: Caller) -> None:
         gather = Gather(caller, len(prepared.parts))
         for index, part in enumerate(prepared.parts):
-            form = Form.of(part, prepared.outputs, prepared.notes)
+            form = Form.of(part, prepared.outputs, prepared.notes, prepared.extras)
             _Run(self, form, dict(part), caller if len(prepared.parts) == 1 else gather.part(index)).advance()
 
     def describe(self) -> dict[str, Any]:

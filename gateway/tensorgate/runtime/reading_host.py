@@ -58,13 +58,13 @@ class ReadingHost:
                     ["refused", error.code, error.message] if isinstance(error, BadInput) else None
                 )
                 continue
-            form = Form.of(prepared.parts[0], prepared.outputs, prepared.notes)
+            form = Form.of(prepared.parts[0], prepared.outputs, prepared.notes, prepared.extras)
             alike = form.key == next(iter(forms.values()), form).key
             if len(prepared.parts) == 1 and alike and rows + form.rows <= max_rows:
                 forms[len(outcomes)] = form
                 parts += prepared.parts
                 rows += form.rows
-            outcomes.append(["prepared", prepared.parts, prepared.outputs, prepared.notes])
+            outcomes.append(["prepared", prepared.parts, prepared.outputs, prepared.notes, prepared.extras])
         if not parts:
             return [outcomes, {}]
         outputs = self.predict(
@@ -73,5 +73,5 @@ class ReadingHost:
         if len(parts) > 1 and any(array.shape[:1] != (rows,) for array in outputs.values()):
             return [outcomes, {}]
         for index, form in forms.items():
-            outcomes[index] = ["ran", form.rows, form.outputs, form.notes]
+            outcomes[index] = ["ran", form.rows, form.outputs, form.notes, form.extras]
         return [outcomes, outputs]

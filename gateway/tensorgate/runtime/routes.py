@@ -1,7 +1,9 @@
-"""A name that spreads its requests over models."""
+"""A name that spreads its requests over other names."""
 
 from __future__ import annotations
 
+import hashlib
+import math
 import random
 from bisect import bisect
 from collections.abc import Callable, Mapping
@@ -13,38 +15,23 @@ from typing import Any
 from tensorgate.config.schema import RouteConfig
 from tensorgate.errors import GatewayError, LoadError, ModelFailed, Unavailable
 from tensorgate.interface.reader import Reader
-from tensorgate.runtime.calls import Answer, Caller, Endpoint, Form
+from tensorgate.runtime.calls import Answer, Caller, Endpoint, Form, Target
+from tensorgate.runtime.shadow import Shadow
 
 
 class Route:
     def __init__(self, name: str, config: RouteConfig, find: Callable[[str], Endpoint]) -> None:
         self.name = name
+        self.config = config
         self.failure: LoadError | None = None
-        self._config = config
+        self.shadow = Shadow(find(config.shadow)) if config.shadow else None
         self._find = find
-        self._bounds = list(accumulate(filter(None, config.split.values())))
+        self._contract: dict[str, Any] = {}
 
-    @cached_property
-    def _targets(self) -> list[Endpoint]:
-        return [self._find(target) for target, weight in self._config.split.items() if weight]
-
-    @cached_property
-    def _fallback(self) -> Endpoint | None:
-        return self._find(self._config.fallback) if self._config.fallback else None
-
-    @cached_property
-    def _members(self) -> list[Endpoint]:
-        return [
-            self._find(name) for name in dict.fromkeys([*self._config.split, self._config.fallback]) if name
-        ]
-
-    def check(self) -> None:
-        """Compares the targets that have loaded so far. Call it whenever another has."""
-        looks = [
-            (member.name, _look(facts))
-            for member in self._members
-            if "inputs" in (facts := member.describe())
-        ]
+    def check(self, targets: Mapping[str, Mapping[str, Any]]) -> None:
+        """Compares the targets that have loaded so far. Raises `LoadError`."""
+        loaded = {name: facts for name, facts in targets.items() if "inputs" in facts}
+        looks = [(name, _look(facts)) for name, facts in loaded.items()]
         for name, look in looks[1:]:
             first, expected = looks[0]
             for part in sorted(look.keys() | expected.keys()):
@@ -52,26 +39,42 @@ class Route:
                     sides = (
                         f"{expected.get(part, 'absent')} in {first}, and {look.get(part, 'absent')} in {name}"
                     )
-                    self.failure = LoadError(
-                        f"its targets look different to a client: {part} is {sides}", ["split"]
-                    )
-                    return
+                    raise LoadError(f"its targets look different to a client: {part} is {sides}", ["split"])
+        for facts in list(loaded.values())[:1]:
+            self._contract = {key: facts[key] for key in ("inputs", "outputs", "example")}
+
+    def for_headers(self, headers: Mapping[str, str]) -> Target:
+        """Rules and stickiness depend on the headers alone, so they are settled once for all alike."""
+        config = self.config
+        weights = {name: weight for name, weight in config.split.items() if weight}
+        if rule := next((rule for rule in config.rules if rule.matches(headers)), None):
+            weights = {rule.to: 1}
+        elif config.sticky and (user := headers.get(config.sticky)):
+            weights = {min(weights, key=lambda name: _distance(self.name, name, user) / weights[name]): 1}
+        fallback = self._find(config.fallback).for_headers(headers) if config.fallback else None
+        targets = [
+            (self._find(name).for_headers(headers), fallback if name != config.fallback else None)
+            for name in weights
+        ]
+        return _Split(self, targets, list(accumulate(weights.values())))
+
+    @cached_property
+    def _plain(self) -> Target:
+        return self.for_headers({})
+
+    def submit(self, reader: Reader, body: Any, caller: Caller) -> None:
+        self._plain.submit(reader, body, caller)
 
     @property
     def ready(self) -> bool:
-        covered = self._fallback is not None and self._fallback.ready
-        return not self.failure and (covered or all(target.ready for target in self._targets))
+        covered = self.config.fallback is not None and self._find(self.config.fallback).ready
+        return not self.failure and (
+            covered or all(self._find(n).ready for n, w in self.config.split.items() if w)
+        )
 
-    def submit(self, reader: Reader, body: Any, caller: Caller) -> None:
-        if self.failure:
-            caller.reject(Unavailable(f"route '{self.name}': {self.failure}"))
-            return
-        target = self._targets[
-            bisect(self._bounds, random.random() * self._bounds[-1], 0, len(self._bounds) - 1)
-        ]
-        if self._fallback is not None and self._fallback is not target:
-            caller = _FallingBack(caller, self._fallback, reader, body)
-        target.submit(reader, body, caller)
+    @property
+    def backlogged(self) -> bool:
+        return any(self._find(name).backlogged for name in self.config.split)
 
     def describe(self) -> dict[str, Any]:
         state = "failed" if self.failure else "ready" if self.ready else "unavailable"
@@ -79,18 +82,43 @@ class Route:
             "name": self.name,
             "kind": "route",
             "state": state,
-            **self._config.model_dump(exclude_none=True),
+            **self.config.model_dump(exclude_defaults=True),
         }
-        if self.failure:
-            return facts | {"error": str(self.failure)}
-        loaded = next((found for member in self._members if "inputs" in (found := member.describe())), {})
-        return facts | {key: loaded[key] for key in ("inputs", "outputs", "example") if key in loaded}
+        if self.shadow:
+            facts["shadow"] = {"model": self.config.shadow, **self.shadow.describe()}
+        return facts | ({"error": str(self.failure)} if self.failure else self._contract)
+
+
+def _distance(route: str, target: str, user: str) -> float:
+    """Rendezvous hashing: the same in every process, and a new weight moves the fewest users."""
+    digest = hashlib.blake2b(f"{route}\0{target}\0{user}".encode(errors="replace"), digest_size=6).digest()
+    return -math.log((int.from_bytes(digest, "big") + 0.5) / 2**48)
+
+
+@dataclass(frozen=True, slots=True)
+class _Split:
+    route: Route
+    targets: list[tuple[Target, Target | None]]
+    """Each with its fallback."""
+    bounds: list[float]
+
+    def submit(self, reader: Reader, body: Any, caller: Caller) -> None:
+        route, bounds = self.route, self.bounds
+        if route.failure:
+            caller.reject(Unavailable(f"route '{route.name}': {route.failure}"))
+            return
+        target, fallback = self.targets[bisect(bounds, random.random() * bounds[-1], 0, len(bounds) - 1)]
+        if route.shadow is not None:
+            caller = route.shadow.follow(route, reader, body, caller)
+        target.submit(
+            reader, body, caller if fallback is None else _FallingBack(caller, fallback, reader, body)
+        )
 
 
 @dataclass(slots=True)
 class _FallingBack:
     caller: Caller
-    fallback: Endpoint
+    fallback: Target
     reader: Reader
     body: Any
 

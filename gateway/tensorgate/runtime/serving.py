@@ -46,8 +46,13 @@ class Serving:
         self._workers_read = workers_read
         self._workers_finish = workers_read and interface.has_output_steps
         self._codecs = codecs
+        self._finishing = 0
         self._intake = Intake(interface, codecs)
         self._lookalikes = Lookalikes(interface, self._enqueue, self._read)
+
+    @property
+    def is_idle(self) -> bool:
+        return self.batcher.is_idle and not (self._intake.waiting or self._finishing)
 
     def submit(self, reader: Reader, body: Any, caller: Caller) -> None:
         lookalikes = self._lookalikes
@@ -140,8 +145,8 @@ class Serving:
         ran = []
         for job, outcome in zip(jobs, outcomes, strict=True):
             match outcome:
-                case ["ran", rows, names, notes]:
-                    ran.append(Job(job.caller, Form((), (), rows, 0, names, notes), ()))
+                case ["ran", rows, *details]:
+                    ran.append(Job(job.caller, Form((), (), rows, 0, *details), ()))
                 case ["refused", code, message]:
                     job.caller.reject(GatewayError.from_code(code, message))
                 case ["prepared", *fields]:
@@ -157,7 +162,12 @@ class Serving:
         if not interface.has_output_steps:
             self._answer(jobs, interface.finish(outputs, sides))
         elif interface.heavy_outputs or sum(map(total_bytes, outputs.values())) > _INLINE_OUTPUT_BYTES:
-            done = partial(self._finished, jobs, outputs)
+            self._finishing += 1
+
+            def done(result: Any) -> None:
+                self._finishing -= 1
+                self._finished(jobs, outputs, result)
+
             self._codecs.submit(self._intake.shared, "finish", (outputs, sides), done)
         else:
             result: Tensors | Exception
@@ -194,7 +204,9 @@ class Serving:
 
 
 def _job(caller: Caller, tensors: Tensors, prepared: Prepared) -> Job:
-    return Job(caller, Form.of(tensors, prepared.outputs, prepared.notes), tuple(tensors.values()))
+    return Job(
+        caller, Form.of(tensors, prepared.outputs, prepared.notes, prepared.extras), tuple(tensors.values())
+    )
 
 
 def _column(jobs: list[Job], name: str) -> Any:

@@ -96,12 +96,13 @@ def _model_within(path: Path, registry: Registry) -> Path:
             raise LoadError(f"{path} holds several models ({names}); give one's folder as the path", ["path"])
         if found:
             return found[0]
-    return path
+    scripts = [path / "model.py"] if (path / "model.py").is_file() else list(path.glob("*.py"))
+    return scripts[0] if len(scripts) == 1 else path
 
 
 def _only_folder(path: Path) -> Path:
     children = list(path.iterdir()) if path.is_dir() else []
-    is_wrapper = len(children) == 1 and children[0].is_dir() and not (children[0] / "out").is_file()
+    is_wrapper = len(children) == 1 and not (children[0] / "out").is_file()
     return _only_folder(children[0]) if is_wrapper else path
 
 

@@ -3,52 +3,64 @@
 from __future__ import annotations
 
 import asyncio
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from os import PathLike, fspath
 
 from starlette.applications import Starlette
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Lifespan, Receive, Scope, Send
 
-from tensorgate.config.document import ConfigError
-from tensorgate.config.loader import load_config, read_target
+from tensorgate.config.loader import ConfigSource, read_target
 from tensorgate.errors import GatewayError, MethodNotAllowed, NotFound, quote
-from tensorgate.protocols.rest.replies import write_error
+from tensorgate.protocols import v1
+from tensorgate.protocols.http import write_error
 from tensorgate.protocols.rest.routes import rest_routes
-from tensorgate.registry import Registry
+from tensorgate.protocols.v2 import rest as v2
+from tensorgate.protocols.v2.tensors import HEADER_LENGTH
 from tensorgate.runtime.gateway import Gateway
-from tensorgate.server.access import Access
+from tensorgate.server.access import EVERY_MODEL, Access
+from tensorgate.server.admin import admin_routes
+from tensorgate.server.predict_route import predict_route
 
-_OPEN_PATHS = ("/health/live", "/health/ready")
+_OPEN_PATHS = ("/health/live", "/health/ready", "/v2/health/live", "/v2/health/ready", "/")
+_LISTINGS = ("/models", "/v1/models", "/v2/models/stats", "/v2/repository/index")
+_MODEL_PATH = re.compile(r"(?:/v[12])?/models/([^/:]+)")
 
 
 def create_app(config: str | PathLike[str]) -> Starlette:
     """The gateway for a config file, as a plain ASGI app. Its lifespan loads and stops the models."""
-    registry, document = Registry.discover(), read_target(fspath(config))
-    gateway = Gateway(load_config(document, registry), registry)
+    gateway = Gateway(ConfigSource(partial(read_target, fspath(config))))
 
     @asynccontextmanager
     async def lifespan(app: object) -> AsyncIterator[None]:
         try:
             await gateway.load()
-            if faults := [document.fault(*failure) for failure in gateway.failures()]:
-                raise ConfigError(faults)
+            if faults := gateway.faults():
+                raise faults
             yield
         finally:
             await asyncio.shield(gateway.close())
 
-    return build_app(gateway, lifespan)
+    return build_app(gateway, Access(gateway), lifespan)
 
 
-def build_app(gateway: Gateway, lifespan: Lifespan[Starlette] | None = None) -> Starlette:
+def build_app(gateway: Gateway, access: Access, lifespan: Lifespan[Starlette] | None = None) -> Starlette:
+    origins = gateway.config.server.cors
+    cors = Middleware(
+        CORSMiddleware, origins, ["GET", "POST"], ["*"], expose_headers=[HEADER_LENGTH, "tensorgate-model"]
+    )
+    known = [*rest_routes(gateway), *admin_routes(gateway, access), *v2.routes(gateway), *v1.routes(gateway)]
     app = Starlette(
-        routes=rest_routes(gateway),
-        middleware=[Middleware(_Guard, Access(gateway.config.server))],
+        routes=[*known, predict_route(gateway, access)],
+        middleware=[cors] * bool(origins) + [Middleware(_Guard, access)],
         exception_handlers=dict.fromkeys(
             (GatewayError, HTTPException, ClientDisconnect, Exception), _on_error
         ),
@@ -64,12 +76,13 @@ class _Guard:
         self._access = access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if (
-            scope["type"] == "http"
-            and scope["path"].removeprefix(scope.get("root_path", "")) not in _OPEN_PATHS
-        ):
+        path = scope.get("path", "").removeprefix(scope.get("root_path", ""))
+        if scope["type"] == "http" and path not in _OPEN_PATHS:
+            named = _MODEL_PATH.match(path)
             try:
-                self._access.check(Headers(scope=scope))
+                self._access.check(
+                    Headers(scope=scope), EVERY_MODEL if path in _LISTINGS else named and named[1]
+                )
             except GatewayError as error:
                 await _error_response(error)(scope, receive, send)
                 return

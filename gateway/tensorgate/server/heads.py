@@ -5,26 +5,29 @@ from __future__ import annotations
 import httptools
 
 from tensorgate.errors import GatewayError
-from tensorgate.protocols.rest.predict import PREDICT_PATH, Plan, plan_request
+from tensorgate.protocols.dialects import find_dialect, plan_request
+from tensorgate.protocols.http import Plan
 from tensorgate.runtime.gateway import Gateway
 from tensorgate.server.access import Access
+from tensorgate.server.predict_route import PADDLE_CPP_PATH
 
 _MAX_HEAD_BYTES = 8192
 _MAX_KNOWN = 2048
-_FOR_UVICORN = {"transfer-encoding", "expect", "upgrade"}
+_FOR_UVICORN = {"transfer-encoding", "expect", "upgrade", "origin"}
 
 
 class Heads:
     """A head's meaning depends on its bytes alone, and clients repeat them, so each is parsed once."""
 
-    def __init__(self, gateway: Gateway) -> None:
+    def __init__(self, gateway: Gateway, access: Access) -> None:
         self.known: dict[bytes, tuple[Plan, int]] = {}
         self._gateway = gateway
-        self._access = Access(gateway.config.server)
+        self._access = access
+        gateway.on_reload.append(self.known.clear)
 
     def read(self, head: bytes) -> tuple[Plan, int] | None:
         """The plan and body size of a plain, admitted predict request. All else is for the ASGI app."""
-        if len(head) > _MAX_HEAD_BYTES or not head.startswith(b"POST /models/"):
+        if len(head) > _MAX_HEAD_BYTES or not head.startswith(b"POST /"):
             return None
         request = _Head()
         parser = httptools.HttpRequestParser(request)
@@ -32,12 +35,12 @@ class Heads:
         try:
             parser.feed_data(head + b"\r\n\r\n")
             path, _, query = request.url.decode("ascii").partition("?")
-            match = PREDICT_PATH.fullmatch(path)
+            match = None if path == PADDLE_CPP_PATH or "%" in path else find_dialect(path)
             headers = request.headers
             if not (match and request.plain and "content-length" in headers) or headers.keys() & _FOR_UVICORN:
                 return None
-            self._access.check(headers)
-            plan = plan_request(self._gateway, match["name"], match["version"], query, headers)
+            target = self._access.gate(self._gateway.find(*match[1:]), headers)
+            plan = plan_request(self._gateway, target, match[0], query, headers)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade, UnicodeDecodeError, GatewayError):
             return None
         finally:

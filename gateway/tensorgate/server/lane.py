@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
-from tensorgate.protocols.rest.predict import Exchange
+from tensorgate.protocols.http import Exchange
 from tensorgate.server.heads import Heads
 
 _IDLE, _BODY, _ANSWERING, _STALLED, _ASGI = range(5)
@@ -88,7 +88,7 @@ class _Connection(asyncio.Protocol, Exchange):
         self.plan = plan
         if len(body) == size:
             self._state = _ANSWERING
-            plan.endpoint.submit(plan.reader, body, self)
+            plan.target.submit(plan.reader, body, self)
         elif size - len(body) > _MAX_COPIED_BYTES:
             self._state = _BODY
             self.transport.set_protocol(_LargeBody(self, body, size))
@@ -122,7 +122,7 @@ class _Connection(asyncio.Protocol, Exchange):
 
     def submit(self, body: bytes | memoryview) -> None:
         self._state = _ANSWERING
-        self.plan.endpoint.submit(self.plan.reader, body, self)
+        self.plan.target.submit(self.plan.reader, body, self)
 
     def _keep_for_later(self, data: bytes) -> None:
         self._special = True

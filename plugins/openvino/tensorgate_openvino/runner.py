@@ -70,7 +70,7 @@ def _key(port: Any) -> str:
 
 def _node(operator: Any) -> Node:
     kind, sources, name = operator.get_type_name(), operator.input_values(), operator.get_name()
-    constants = [
+    constants: list[Any] = [
         node.get_data().ravel() if (node := port.get_node()).get_type_name() == "Constant" else ()
         for port in sources
     ]

@@ -14,7 +14,11 @@ from tensorgate.errors import BadRequest, TooLarge
 from tensorgate.limits import MAX_PARTS, MAX_TENSOR_BYTES
 
 
-def read_multipart(body: bytes, boundary: str) -> list[tuple[str, bytes]]:
+def read_multipart(body: bytes) -> list[tuple[str, bytes]]:
+    opening = re.match(rb"\s*--([^\r\n]{1,200})\r\n", body)
+    if opening is None:
+        raise BadRequest("the multipart body does not start with its boundary")
+    boundary = opening[1]
     headers: list[bytearray] = []
     chunks: list[list[bytes]] = []
     ended: list[bool] = []

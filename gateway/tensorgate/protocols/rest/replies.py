@@ -3,28 +3,34 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
-from tensorgate.contract.dtypes import Array, Tensors, is_ragged
-from tensorgate.errors import BadRequest, GatewayError
+from tensorgate.contract.dtypes import Array, Tensors, dense, total_bytes
+from tensorgate.errors import BadRequest
+from tensorgate.protocols.http import JSON, Facts, Reply
 from tensorgate.protocols.jsonvalues import dumps, jsonable, row_texts
-from tensorgate.runtime.calls import Answer
+from tensorgate.runtime.calls import Answer, Form
+from tensorgate.runtime.codecs import INLINE_REPLY_BYTES
 
-JSON = "application/json"
 NPY = "application/x-npy"
 NPZ = "application/x-npz"
 _PICTURES = {"image/png": b"\x89PNG", "image/jpeg": b"\xff\xd8"}
 MEDIA_TYPES = (JSON, NPY, NPZ, *_PICTURES)
 
-_ERROR_HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}
+
+def write_reply(facts: Facts, tensors: Tensors) -> Reply:
+    if facts["media"] != JSON:
+        return {"content-type": facts["media"], "tensorgate-model": facts["model"]}, _file(
+            facts["media"], tensors
+        )
+    reply = {"model": facts["model"], "version": facts["version"]}
+    if facts["explain"]:
+        reply["normalized"] = {name: list(dict.fromkeys(notes)) for name, notes in facts["notes"].items()}
+    return {}, dumps({**reply, "outputs": {name: jsonable(array) for name, array in tensors.items()}})
 
 
-def write_reply(media: str, facts: dict[str, Any], tensors: Tensors) -> bytes:
-    if media == JSON:
-        return dumps({**facts, "outputs": {name: jsonable(array) for name, array in tensors.items()}})
+def _file(media: str, tensors: Tensors) -> bytes:
     if media in _PICTURES:
         return _picture(media, tensors)
     if media == NPY and len(tensors) > 1:
@@ -41,22 +47,17 @@ def write_reply(media: str, facts: dict[str, Any], tensors: Tensors) -> bytes:
     return file.getvalue()
 
 
-def write_rows(answer: Answer, outputs: Sequence[str]) -> list[bytes]:
+def write_rows(answer: Answer, form: Form) -> list[bytes] | tuple[()]:
     """What `write_reply` would give each one-row request of a batch as JSON."""
+    if sum(map(total_bytes, answer.tensors.values())) > INLINE_REPLY_BYTES:
+        return ()
+    outputs = form.outputs
     envelope = dumps({"model": answer.model, "version": answer.version, "outputs": None})[: -len("null}")]
     members = b",".join(dumps(name).replace(b"%", b"%%") + b":[%b]" for name in outputs)
     template = envelope + b"{" + members + b"}}"
     return [
         template % row for row in zip(*[row_texts(answer.tensors[name]) for name in outputs], strict=True)
     ]
-
-
-def write_error(error: GatewayError) -> tuple[int, Mapping[str, str], bytes]:
-    headers = {"content-type": JSON, **_ERROR_HEADERS.get(error.status, {})}
-    message = error.message
-    while len(body := dumps({"error": message, "code": error.code})) >= 1000:  # escapes make text longer
-        message = message[:-100]
-    return error.status, headers, body
 
 
 def _picture(media: str, tensors: Tensors) -> bytes:
@@ -74,10 +75,8 @@ def _npy(array: Array) -> bytes:
 
 
 def _storable(name: str, array: Array) -> Array:
-    if array.dtype.kind != "O":
+    if (array := dense(name, array)).dtype.kind != "O":
         return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
-    if is_ragged(array):
-        raise BadRequest(f"output '{name}' has rows of different sizes, which .npy cannot hold; accept JSON")
     if any(item.endswith(b"\0") for item in array.flat):
         raise BadRequest(f"output '{name}' has bytes that end in NUL, which .npy would drop; accept JSON")
     return array.astype(bytes)

@@ -1,0 +1,122 @@
+"""The config's `server` section."""
+
+from __future__ import annotations
+
+import ipaddress
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, model_validator
+
+from tensorgate.config.fields import Location, Number, Section, Size, lowercase, one_or_more
+from tensorgate.contract.textfiles import read_text
+
+
+def _secret(key: str) -> str:
+    if not re.fullmatch(r"[!-~]+", key.strip()):
+        raise ValueError("a key is printable ASCII with no spaces, and not empty")
+    return key.strip()
+
+
+def _readable(path: str) -> str:
+    if not Path(path).is_file():
+        raise ValueError(f"{path} is not a file")
+    return path
+
+
+Port = Annotated[int, Field(ge=0, le=65535)]
+Names = Annotated[tuple[str, ...], one_or_more]
+File = Annotated[Location, AfterValidator(_readable)]
+
+
+class KeyConfig(Section):
+    key: Annotated[str, AfterValidator(_secret)] | None = Field(None, repr=False)
+    file: File | None = None
+    """A key on each line."""
+    models: Names | None = None
+    rate: Annotated[Number, Field(gt=0)] | None = None
+    """Predict requests a second."""
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return value if isinstance(value, dict) else {"key": value}
+
+    @model_validator(mode="after")
+    def _one_source(self) -> KeyConfig:
+        if (self.key is None) == (self.file is None) or not self.secrets():
+            raise ValueError("give either a `key`, or a `file` that holds some")
+        return self
+
+    def secrets(self) -> list[str]:
+        lines = read_text(Path(self.file)).splitlines() if self.file else [self.key or ""]
+        return [_secret(line) for line in lines if line.strip() and not (self.file and line.startswith("#"))]
+
+
+Keys = Annotated[tuple[KeyConfig, ...], one_or_more]
+
+
+class AuthConfig(Section):
+    keys: Keys = ()
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        if isinstance(value, str) and value.lower() == "none":
+            return {}
+        if not isinstance(value, dict) or not value or value.get("keys") == []:
+            raise ValueError("auth is `{keys: [...]}` with at least one key, or `none`")
+        return value
+
+
+class TlsConfig(Section):
+    certificate: File
+    key: File
+
+    def read_pair(self) -> tuple[bytes, bytes]:
+        return Path(self.key).read_bytes(), Path(self.certificate).read_bytes()
+
+
+class ListenerConfig(Section):
+    port: Port
+    protocol: Annotated[Literal["http", "grpc"], lowercase] = "http"
+    service: str | None = None
+    """What answers those of Paddle Serving's requests that name nothing."""
+
+
+class ServerConfig(Section):
+    host: Annotated[str, Field(min_length=1)] = "127.0.0.1"
+    port: Port = 8000
+    grpc_port: Port | None = None
+    listeners: tuple[ListenerConfig, ...] = ()
+    auth: AuthConfig | None = None
+    admin_keys: Keys = ()
+    tls: TlsConfig | None = None
+    allowed_hosts: Annotated[tuple[Annotated[str, lowercase], ...], one_or_more] = ()
+    cors: Annotated[tuple[Annotated[str, lowercase], ...], one_or_more] = ()
+    max_body: Size = Field(256 << 20, validate_default=True)
+    memory_budget: Size | None = None
+    watch: bool = True
+
+    @model_validator(mode="after")
+    def _closed_by_default(self) -> ServerConfig:
+        if self.auth is None and not _is_loopback(self.host):
+            raise ValueError(
+                f"listening on {self.host} lets other machines in: set `server.auth` to `{{keys: [...]}}`, "
+                "or to `none` (--auth none) to serve without keys"
+            )
+        return self
+
+    @property
+    def keys(self) -> tuple[KeyConfig, ...]:
+        return self.auth.keys if self.auth else ()
+
+    def all_listeners(self) -> list[ListenerConfig]:
+        grpc = [] if self.grpc_port is None else [ListenerConfig(port=self.grpc_port, protocol="grpc")]
+        return [ListenerConfig(port=self.port), *grpc, *self.listeners]
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

@@ -1,0 +1,1 @@
+"""From Paddle Serving's pipeline configs to a tensorgate one."""

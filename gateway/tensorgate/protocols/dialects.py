@@ -1,0 +1,69 @@
+"""Which dialect a predict URL speaks, and the plan for a request in it."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Mapping
+from functools import lru_cache
+
+from tensorgate.contract.request import Request
+from tensorgate.errors import BadRequest, TooLarge, quote
+from tensorgate.interface.interface import Interface
+from tensorgate.interface.reader import Reader, read_request
+from tensorgate.limits import MAX_TENSOR_BYTES
+from tensorgate.protocols import v1
+from tensorgate.protocols.http import Dialect, Headers, Plan
+from tensorgate.protocols.paddle import pipeline
+from tensorgate.protocols.rest import dialect as native
+from tensorgate.protocols.v2 import rest as v2
+from tensorgate.runtime.calls import Target
+from tensorgate.runtime.codecs import import_string
+from tensorgate.runtime.gateway import Gateway
+
+# Paddle Serving's /NAME/METHOD matches almost anything, so it comes last.
+_DIALECTS = (native.DIALECT, v2.DIALECT, v1.DIALECT, pipeline.DIALECT)
+_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+
+
+def find_dialect(path: str) -> tuple[Dialect, str, str | None] | None:
+    """With the name and the version that the path asks for."""
+    for dialect in _DIALECTS:
+        if match := dialect.path.fullmatch(path):
+            return dialect, match["name"], match.groupdict().get("version")
+    return None
+
+
+def plan_request(gateway: Gateway, target: Target, dialect: Dialect, query: str, headers: Headers) -> Plan:
+    check_body_size(gateway, int(headers.get("content-length", 0)))
+    wire = dialect.negotiate(query, headers)
+    reader, encoding = wire.reader, headers.get("content-encoding", "identity").lower()
+    if encoding in ("gzip", "deflate"):
+        reader = _inflating(reader, gateway.config.server.max_body)
+    elif encoding != "identity":
+        raise BadRequest(f"the Content-Encoding {quote(encoding)} is not read; use gzip or deflate")
+    return Plan(target, reader, wire, dialect, gateway.codecs)
+
+
+def check_body_size(gateway: Gateway, size: int) -> None:
+    if size > (limit := gateway.config.server.max_body):
+        raise TooLarge(f"the body is larger than {limit.human_readable()}, the limit (`server.max_body`)")
+
+
+@lru_cache(maxsize=256)
+def _inflating(reader: Reader, limit: int) -> Reader:
+    """A small body may inflate to a large one, so none is read on the event loop."""
+    options = {**reader.options, "inner": import_string(reader.read), "limit": str(int(limit))}
+    return Reader(read_compressed, options, lambda body: MAX_TENSOR_BYTES)
+
+
+def read_compressed(body: bytes, options: Mapping[str, str], interface: Interface) -> Request:
+    inflater, limit = zlib.decompressobj(_GZIP_OR_ZLIB), int(options["limit"])
+    try:
+        plain = inflater.decompress(body, limit + 1)
+    except zlib.error:
+        raise BadRequest("the body is not in the compression that its Content-Encoding names") from None
+    if len(plain) > limit:
+        raise TooLarge(f"the body inflates to more than {limit} bytes, the limit (`server.max_body`)")
+    if not inflater.eof or inflater.unused_data:
+        raise BadRequest("the compressed body is cut short, or has data after its end")
+    return read_request(options["inner"], options, plain, interface)

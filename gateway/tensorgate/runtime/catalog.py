@@ -1,0 +1,102 @@
+"""Everything that one reading of the config names. A reload builds another beside it, then swaps."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+from tensorgate.config.schema import Config
+from tensorgate.errors import Key, LoadError, NotFound, quote, suggest
+from tensorgate.runtime.calls import Endpoint
+from tensorgate.runtime.codecs import Codecs
+from tensorgate.runtime.model import MakeVersion, Model
+from tensorgate.runtime.pipelines import Pipeline
+from tensorgate.runtime.routes import Route
+from tensorgate.runtime.version import Version
+
+
+class Catalog:
+    def __init__(
+        self, config: Config, make: MakeVersion, live: Callable[[str], Endpoint], codecs: Codecs
+    ) -> None:
+        """`live` finds a target in whichever catalog is serving when a request gets to it."""
+        self.config = config
+        self.models = {name: Model(name, entry, make) for name, entry in config.models.items()}
+        self.routes = {name: Route(name, entry, live) for name, entry in config.routes.items()}
+        self.pipelines = {
+            name: Pipeline(name, entry, live, codecs) for name, entry in config.pipelines.items()
+        }
+        self.graphs: dict[str, Route | Pipeline] = {**self.routes, **self.pipelines}
+        self.endpoints: dict[str, Endpoint] = {**self.models, **self.graphs}
+        self.used: dict[str, set[str | None]] = defaultdict(set)
+        """The versions of each name that routes and pipelines use."""
+        answering = {target for graph in self.graphs.values() for target in graph.config.targets}
+        shadows = {route.shadow for route in config.routes.values() if route.shadow}
+        for target in answering | shadows:
+            name, _, version = target.partition("@")
+            self.used[name].add(version or None)
+        self._only_shadows = shadows - answering
+
+    def find(self, target: str) -> Endpoint:
+        """By `name` or `name@version`."""
+        name, pinned, version = target.partition("@")
+        if name not in self.endpoints:
+            raise NotFound(f"no model {quote(name)}; {suggest(name, self.endpoints)}")
+        if not pinned or (name in self.graphs and version == "1"):
+            return self.endpoints[name]
+        if name in self.graphs or version not in self.models[name].versions:
+            raise NotFound(f"model '{name}' has no version {quote(version)}")
+        return self.models[name].versions[version]
+
+    async def load(self, before: Catalog | None, retry_failed: bool = False) -> None:
+        """Side by side. One model that fails keeps no other from serving."""
+
+        async def load_model(model: Model) -> None:
+            await model.load(
+                before.models.get(model.name) if before else None, self.used.get(model.name, ()), retry_failed
+            )
+            if before is None and model.name in self.used:
+                self._check_graphs()
+
+        await asyncio.gather(*map(load_model, self.models.values()))
+        self._check_graphs()
+        for name, route in self.routes.items():
+            if before and name in before.routes and before.routes[name].config == route.config:
+                route.shadow = before.routes[name].shadow
+
+    def _check_graphs(self) -> None:
+        for name in self.config.graphs_in_order():
+            graph = self.graphs[name]
+            try:
+                graph.check({target: self.find(target).describe() for target in graph.config.targets})
+                graph.failure = None
+            except (LoadError, NotFound) as error:
+                graph.failure = error if isinstance(error, LoadError) else LoadError(str(error))
+
+    def versions(self) -> list[Version]:
+        return [version for model in self.models.values() for version in model.versions.values()]
+
+    def is_wanted(self, version: Version) -> bool:
+        """Whether it answers to its model's name, or a route or a pipeline names it."""
+        return version is self.models[version.name].default or version.number in self.used.get(
+            version.name, ()
+        )
+
+    def failures(self) -> Iterator[tuple[Key, str]]:
+        """What failed to load, each with the config key to blame."""
+        for section, entries in (
+            ("models", self.models),
+            ("routes", self.routes),
+            ("pipelines", self.pipelines),
+        ):
+            for name, entry in entries.items():
+                if entry.failure:
+                    yield (section, name, *entry.failure.key), str(entry.failure)
+
+    @property
+    def ready(self) -> bool:
+        """One worker's restart does not count, and neither does a model that is only a shadow."""
+        defaults = [model.default for name, model in self.models.items() if name not in self._only_shadows]
+        serving = all(version.ready or version.held or version.state == "restarting" for version in defaults)
+        return serving and not any(graph.failure for graph in self.graphs.values())

@@ -1,0 +1,85 @@
+"""Predict requests of every dialect, as an ASGI route."""
+
+from __future__ import annotations
+
+import asyncio
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from tensorgate.errors import GatewayError, NotFound
+from tensorgate.extras import missing_extra
+from tensorgate.protocols.dialects import check_body_size, find_dialect, plan_request
+from tensorgate.protocols.http import Dialect, Exchange, Headers, Plan
+from tensorgate.runtime.gateway import Gateway
+from tensorgate.server.access import Access
+
+PADDLE_CPP_PATH = "/GeneralModelService/inference"
+
+
+class _AwaitedExchange(Exchange):
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.response: asyncio.Future[Response] = asyncio.get_running_loop().create_future()
+
+    def send(self, status: int, headers: Headers, body: bytes) -> None:
+        if not self.response.done():
+            self.response.set_result(Response(body, status, headers))
+
+    def abandon(self, _: object = None) -> None:
+        self.gone = True
+        self.send(499, {}, b"")
+
+
+def predict_route(gateway: Gateway, access: Access) -> Route:
+    """It matches every path, so it goes last."""
+
+    def resolve(request: Request) -> tuple[Dialect, str, str | None]:
+        path = "/" + request.path_params["path"]
+        if path == PADDLE_CPP_PATH:  # its requests name no model
+            if lacking := missing_extra("grpc", "Paddle Serving's C++ protocol"):
+                raise NotFound(lacking)
+            from tensorgate.protocols.paddle.general import DIALECT
+
+            port = (request.scope.get("server") or ("", 0))[1]
+            bound = {listener.port: listener.service for listener in gateway.config.server.listeners}
+            return DIALECT, gateway.service_name(bound.get(port)), None
+        if (found := find_dialect(path)) is None:
+            raise HTTPException(404)
+        return found
+
+    async def predict(request: Request) -> Response:
+        dialect, name, version = resolve(request)
+        if request.method != "POST":
+            known = dialect.name != "paddle" or name in gateway.endpoints
+            raise HTTPException(405, headers={"allow": "POST"}) if known else HTTPException(404)
+        try:
+            query = request.scope["query_string"].decode("latin-1")
+            target = access.gate(gateway.find(name, version), request.headers)
+            return await _exchange(
+                gateway, plan_request(gateway, target, dialect, query, request.headers), request
+            )
+        except GatewayError as error:
+            status, headers, body = dialect.write_error(error)
+            return Response(body, status, headers)
+
+    return Route("/{path:path}", predict, methods=["POST", "GET", "PUT", "DELETE", "PATCH"])
+
+
+async def _exchange(gateway: Gateway, plan: Plan, request: Request) -> Response:
+    chunks, size = [], 0
+    async for chunk in request.stream():
+        check_body_size(gateway, size := size + len(chunk))
+        chunks.append(chunk)
+    body, exchange = b"".join(chunks), _AwaitedExchange(plan)
+    chunks.clear()
+    # After the body, the only message left to receive is the disconnect.
+    disconnect = asyncio.ensure_future(request.receive())
+    disconnect.add_done_callback(exchange.abandon)
+    try:
+        plan.target.submit(plan.reader, body, exchange)
+        return await exchange.response
+    finally:
+        disconnect.cancel()
