@@ -36,7 +36,12 @@ if __name__ == "__main__":
     results = {"label": np.int64, "prob": np.float32} if CLASSIFIES else {"scores": np.float32}
     largest = SETTINGS.batch if SETTINGS.tuned else 128
     with Triton(
-        config=TritonConfig(http_port=int(sys.argv[-1]), allow_grpc=False, allow_metrics=False)
+        config=TritonConfig(
+            http_port=int(sys.argv[-1]),
+            allow_grpc=bool(SETTINGS.grpc_port),
+            grpc_port=SETTINGS.grpc_port,
+            allow_metrics=False,
+        )
     ) as triton:
         triton.bind(
             model_name="model",

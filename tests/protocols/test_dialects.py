@@ -12,7 +12,10 @@ from PIL import Image
 from support.pictures import encoded
 from tensorgate.protocols.paddle.general import MESSAGES
 
-HOUSE = "0.0137, -0.1136, 0.2553, -0.0692, 0.0582, -0.0727, -0.1583, -0.0584, 0.6283, 0.4919, 0.1856, 0.0795, -0.0332"
+HOUSE = (
+    "0.0137, -0.1136, 0.2553, -0.0692, 0.0582, -0.0727, -0.1583, "
+    "-0.0584, 0.6283, 0.4919, 0.1856, 0.0795, -0.0332"
+)
 RED = base64.b64encode(encoded(Image.new("RGB", (1, 1), "red"))).decode()
 
 

@@ -1,8 +1,10 @@
 import re
 import subprocess
+from ctypes.util import find_library
 from pathlib import Path
 
 import grpc
+import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
@@ -41,6 +43,8 @@ def test_paddle_servings_pipeline_client(gateway, python_with, package_files):
 
 
 def test_perf_analyzer_completes_a_run(gateway, package_files):
+    if not find_library("b64"):
+        pytest.skip("perf_analyzer needs the system library libb64")
     (program,) = (
         file for file in package_files("tritonclient==2.41.1").rglob("perf_analyzer") if file.is_file()
     )

@@ -23,6 +23,13 @@ class Output:
     tensor: TensorSpec
     chain: Chain
 
+    @property
+    def channel_axis(self) -> int:
+        """From the contract, since one request's picture may be 3 pixels wide."""
+        shape = self.tensor.shape
+        first, last = (len(shape) == 4 and shape[axis] in (1, 3, 4) for axis in (1, -1))
+        return 1 if first and not last else 3 if last and not first else -1
+
 
 def bind_inputs(signature: Signature, entries: Mapping[str, InputConfig], steps: Steps) -> dict[str, Input]:
     """Every tensor of the model gets an input, whether or not the config lists it."""

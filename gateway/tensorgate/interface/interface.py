@@ -186,7 +186,11 @@ class Interface:
         reply: Tensors = {}
         for source in self.sources:
             array = outputs[source.tensor.name]
-            result = source.chain.run(array, Context(sides=sides, outputs=outputs)) if source.chain else array
+            result = (
+                source.chain.run(array, Context(source.channel_axis, sides=sides, outputs=outputs))
+                if source.chain
+                else array
+            )
             reply |= result if isinstance(result, dict) else {source.name: result}
         for name, side in self._flags.items():
             reply[name] = sides[side]
@@ -213,7 +217,7 @@ class Interface:
                 for rows, inputs, outputs in runs:
                     for entry in self.inputs.values():
                         inputs = self._with_sides(entry, inputs)
-                    context = Context(sides=inputs, outputs=outputs)
+                    context = Context(source.channel_axis, sides=inputs, outputs=outputs)
                     result = source.chain.try_out(outputs[source.tensor.name], context)
                     results.append((rows, result if isinstance(result, dict) else {source.name: result}))
                 specs = infer_specs(results)

@@ -36,7 +36,7 @@ class Fleet:
         """Called when a worker becomes idle, or `failure` is set."""
         self._launch = launch
         self._runner = runner
-        self._source = source
+        self.source = source
         self._gpus = itertools.cycle(gpus or [None])
         self._signature: Any = None
         self._closed = False
@@ -51,7 +51,7 @@ class Fleet:
 
     @property
     def threads(self) -> int:
-        return self._source.threads
+        return self.source.threads
 
     @property
     def crashing(self) -> bool:
@@ -80,7 +80,7 @@ class Fleet:
 
     async def set_threads(self, count: int) -> bool:
         """Returns whether the backend can."""
-        self._source = replace(self._source, threads=count)
+        self.source = replace(self.source, threads=count)
         try:
             return bool(await self.ask("set_threads", count))
         except (GatewayError, LoadError):
@@ -135,7 +135,7 @@ class Fleet:
         worker = await Worker.spawn(self._launch)
         try:
             loaded = await worker.ask(
-                "load", self._runner, replace(self._source, gpu=gpu), timeout=LOAD_SECONDS
+                "load", self._runner, replace(self.source, gpu=gpu), timeout=LOAD_SECONDS
             )
             if self._signature not in (None, loaded["signature"]):
                 raise LoadError("the model's files have changed its inputs or outputs, and it needs a reload")
@@ -144,13 +144,13 @@ class Fleet:
         except (WorkerDied, TimedOut) as error:
             ending = await worker.exited if isinstance(error, WorkerDied) else f"gave {error}"
             raise LoadError(
-                f"loading {self._source.path}, the worker {ending}{worker.last_output()}"
+                f"loading {self.source.path}, the worker {ending}{worker.last_output()}"
             ) from None
         except BaseException:
             await worker.stop()
             raise
         self._signature = loaded["signature"]
-        self._source = replace(self._source, memo=loaded["memo"])
+        self.source = replace(self.source, memo=loaded["memo"])
         return worker, loaded
 
     def _enlist(self, worker: Worker) -> None:

@@ -26,12 +26,13 @@ class Picture(Step):
     layout: Annotated[Literal["nchw", "nhwc"], lowercase] | None = None
 
     def apply(self, array: Array, context: Context) -> Array:
-        return objects(list(map(self._encode, array)))
+        layout = self.layout or {1: "nchw", 3: "nhwc"}.get(context.channel_axis)
+        return objects([self._encode(pixels, layout) for pixels in array])
 
-    def _encode(self, pixels: Array) -> bytes:
+    def _encode(self, pixels: Array, layout: str | None) -> bytes:
         from PIL import Image
 
-        pixels = np.atleast_3d(pixels) if pixels.ndim == 2 else self._channels_last(pixels)
+        pixels = np.atleast_3d(pixels) if pixels.ndim == 2 else self._channels_last(pixels, layout)
         if pixels.dtype != np.uint8 or self.range:
             black, white = self.range or (0, 1 if pixels.dtype.kind == "b" else 255)
             levels = (pixels.astype(np.float32) - black) * (255 / (white - black))
@@ -43,11 +44,11 @@ class Picture(Step):
         image.save(file, self.format, compress_level=1, quality=95)
         return file.getvalue()
 
-    def _channels_last(self, pixels: Array) -> Array:
+    def _channels_last(self, pixels: Array, layout: str | None) -> Array:
         first, last = pixels.shape[0] in _CHANNELS, pixels.shape[-1] in _CHANNELS
-        if pixels.ndim != 3 or (self.layout is None and first == last):
+        if pixels.ndim != 3 or (layout is None and first == last):
             raise ValueError(f"cannot tell how {list(pixels.shape)} is a picture; set `layout`")
-        return pixels.transpose(1, 2, 0) if self.layout == "nchw" or not (self.layout or last) else pixels
+        return pixels.transpose(1, 2, 0) if layout == "nchw" or not (layout or last) else pixels
 
     def check(self, array: Array, context: Context) -> None:
         if self.range is None and array[0].dtype.kind not in "biu":

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from tensorgate.contract.dtypes import Tensors
 from tensorgate.contract.request import Request
 from tensorgate.errors import Forbidden, GatewayError, Unauthorized
@@ -30,10 +32,11 @@ MESSAGES = Package(
 
 
 def set_fields(message: Any) -> dict[str, Any]:
-    return {
-        f.name: value if isinstance(value, str | bytes | int) else list(value)
-        for f, value in message.ListFields()
-    }
+    fields = {field.name: value for field, value in message.ListFields()}
+    for name, value in fields.items():
+        if not isinstance(value, str | bytes | int):
+            fields[name] = np.array(value) if name.startswith("float") else list(value)
+    return fields
 
 
 def read_request(body: bytes, options: Mapping[str, str], interface: Interface) -> Request:
