@@ -97,8 +97,9 @@ def small_beside_large(rounds, seconds):
             flooding = pool.submit(drive, flood, 16, rounds * seconds)
             beside = drive(server, 1, rounds * seconds)
     return (
-        f"Housing's p99 at one connection is {alone['p99']:.2f} ms alone. While {flooding.result()['rate']:.0f} "
-        f"JSON bodies of 3 MB a second\nfor another model saturate the cores, its p50 is {beside['p50']:.2f} ms "
+        f"Housing's p99 at one connection is {alone['p99']:.2f} ms alone. "
+        f"While {flooding.result()['rate']:.0f} JSON bodies of 3 MB a second\n"
+        f"for another model saturate the cores, its p50 is {beside['p50']:.2f} ms "
         f"and its p99 {beside['p99']:.1f} ms.\n"
     )
 

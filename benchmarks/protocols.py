@@ -25,7 +25,7 @@ PEERS = ("triton", "kserve", "mlserver")
 
 
 def install():
-    for peer in PEERS:
+    for peer in (*PEERS, "fastapi"):
         servers.environment(peer, "paddle")
     return asyncio.run(build("client-triton", Requirements(("tritonclient[http,grpc]==2.76.0",))))
 

@@ -136,7 +136,7 @@ def request_for(peer, workload):
     """The path, headers and body in which a peer takes the workload's input."""
     if peer in ("triton", "mlserver"):
         return v2_request(replace(workload, form="json") if peer == "mlserver" else workload, "x")
-    kind = {"jpeg": "image/jpeg", "npy": "application/octet-stream"}.get(workload.form, "application/json")
+    kind = {"jpeg": "image/jpeg", "npy": "application/x-npy"}.get(workload.form, "application/json")
     paths = {None: "/models/model/predict", "mosec": "/inference", "kserve": "/v1/models/model:predict"}
     return paths.get(peer, "/predict"), {"Content-Type": kind}, workload.body()
 
@@ -231,6 +231,8 @@ def first_reply(server):
             )
             if reply.status_code == 200:
                 return reply
+            if reply.status_code in (400, 422, 500) and server.name != "triton":  # its "not ready" is a 400
+                break
         time.sleep(0.2)
     raise SystemExit(f"{server.name} gave no answer; see {FOLDER / server.name}.log")
 

@@ -1,4 +1,4 @@
-"""Calls a second from one thread: `client_loop.py tritonclient|tensorgate ADDRESS ARRAY.npy INPUT SECONDS`."""
+"""Calls a second from one thread: `client_loop.py LIBRARY ADDRESS ARRAY.npy INPUT SECONDS`."""
 
 import sys
 import time

@@ -11,8 +11,8 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoRe
 CLIENTS = Path(__file__).parent / "clients"
 
 
-def passes(*command):
-    result = subprocess.run(command, capture_output=True, text=True)
+def passes(*command, env=None):
+    result = subprocess.run(command, capture_output=True, text=True, env=env)
     assert result.returncode == 0, result.stderr[-1500:]
     return result.stdout
 
@@ -48,9 +48,10 @@ def test_perf_analyzer_completes_a_run(gateway, package_files):
     (program,) = (
         file for file in package_files("tritonclient==2.41.1").rglob("perf_analyzer") if file.is_file()
     )
+    libraries = {"LD_LIBRARY_PATH": package_files("nvidia-cuda-runtime-cu12") / "nvidia/cuda_runtime/lib"}
     for protocol, address in (("http", f"127.0.0.1:{gateway.port}"), ("grpc", gateway.grpc_address)):
         brief = ("--measurement-interval", "200", "--stability-percentage", "999")
-        report = passes(program, "-m", "housing", "-i", protocol, "-u", address, *brief)
+        report = passes(program, "-m", "housing", "-i", protocol, "-u", address, *brief, env=libraries)
         assert re.search(r"Successful request count: [1-9]", report)
 
 

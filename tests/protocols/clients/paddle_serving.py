@@ -29,7 +29,7 @@ for value, options in [
     assert (reply.err_no, list(reply.key), list(reply.value)) == (0, ["y"], [str(np.float32(rows * 2))]), (
         reply
     )
-for value, cause in [(np.ones((900, 4)), "'...'"), ("__import__('os').abort()", "expected numbers")]:
+for value, cause in [("array([[1., ..., 1.]])", "'...'"), ("__import__('os').abort()", "expected numbers")]:
     reply = client.predict({"x": value})
     assert reply.err_no == 5000
     assert cause in reply.err_msg
