@@ -63,7 +63,13 @@ def compare(workload, entrants, rounds, seconds):
             runs = results["servers"].setdefault(server.name, [])
             with server.alone_among(running):
                 for count in workload.connections if server.tuned else workload.connections[-1:]:
-                    drive(server, count, 1)  # lets pools, caches and replicas settle at this load
+                    # Pools, shape caches, threads and replicas settle at this load first.
+                    is_new = count > 1 and not any(run["connections"] > 1 for run in runs)
+                    drive(
+                        server,
+                        count,
+                        2 + workload.slowness if server.tuned and (is_new or workload.slowness > 1) else 1,
+                    )
                     runs.append(
                         drive(server, count, seconds * workload.slowness) | {"memory": server.memory()}
                     )
@@ -91,8 +97,8 @@ def small_beside_large(rounds, seconds):
     small.config["models"]["large"] = large.entry
     with servers.start(servers.Entrant("tensorgate"), small) as server:
         flood = replace(server, url=server.url.replace("/model/", "/large/"), body=large.body())
-        drive(flood, 16, 2)
         alone = drive(server, 1, rounds * seconds)
+        drive(flood, 16, 4)
         with ThreadPoolExecutor() as pool:
             flooding = pool.submit(drive, flood, 16, rounds * seconds)
             beside = drive(server, 1, rounds * seconds)

@@ -138,6 +138,7 @@ def compare(rounds, seconds):
         ]
         with ExitStack() as stack:
             running = [stack.enter_context(servers.start(entrant, workload)) for entrant in entrants]
+            drive(running[0], 64, 3)  # its replicas start under load
             for row, column, server, measure in list(cases(workload, running)) * rounds:
                 with server.alone_among(running):
                     if not rates[row][name][column]:

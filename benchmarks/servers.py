@@ -209,7 +209,9 @@ class Server:
 def launch(name, tuned, command, environ, request):
     port = free_port()
     with (FOLDER / f"{name}.log").open("w") as log:
-        process = psutil.Popen([*command, "--port", str(port)], stdout=log, stderr=log, env=environ)
+        process = psutil.Popen(
+            [*command, "--port", str(port)], stdout=log, stderr=log, env=environ, start_new_session=True
+        )
     path, headers, body = request
     server = Server(name, tuned, process, f"http://127.0.0.1:{port}{path}", headers, body)
     try:
@@ -220,6 +222,8 @@ def launch(name, tuned, command, environ, request):
             leader.terminate()
         for survivor in psutil.wait_procs(family, 3)[1]:
             survivor.kill()
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)  # Triton orphans its stubs
 
 
 def first_reply(server):

@@ -21,7 +21,7 @@ class OneFlowRunner(Runner):
     def __init__(self, source: ModelSource) -> None:
         tensors.use_device(source.gpu)
         flow.set_grad_enabled(False)
-        self.set_threads(source.threads)
+        flow.set_num_threads(source.threads)  # never changed later: on a CPU a second one gains nothing
         guards.install()
         network = for_any_rows(guards.observe(_LOADERS[kind_of(source)](with_script_arguments(source))))
         self._run = network.run
@@ -30,10 +30,6 @@ class OneFlowRunner(Runner):
 
     def predict(self, inputs: Tensors) -> Tensors:
         return self._run(inputs)
-
-    def set_threads(self, count: int) -> bool:
-        flow.set_num_threads(count)
-        return True
 
 
 def kind_of(source: ModelSource) -> str:

@@ -23,6 +23,8 @@ class Reader:
     cost: Callable[[Any], int] = len
     """How much work reading a body is, in bytes of JSON."""
     size: Callable[[Any], int] = len
+    trickles: bool = False
+    """Its transport hands requests over one at a time, however many are waiting."""
 
 
 def read_request(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Hashable
@@ -20,6 +21,8 @@ log = logging.getLogger(__name__)
 
 _MAX_BATCH_BYTES = 24 << 20
 _LONE_CLIENT_RUNS = 8
+_SLOW_SECONDS = 5e-4
+_MAX_TIMED_KINDS = 1024
 
 
 @dataclass(slots=True)
@@ -38,6 +41,8 @@ class Policy:
     max_wait: float = 0
     parallel_rows: int = 1
     """Fewer rows than this are not worth a second worker."""
+    max_seconds: float = 0
+    """If set, batches are cut to about this long a run, by what requests of their kind took before."""
     is_quick: bool = False
     """A run takes little longer than waking a core does."""
 
@@ -76,6 +81,7 @@ class Batcher:
         self.overlaps = 0
         """How many runs began with another request waiting or running."""
         self._alone_in_a_row = 0
+        self._seconds_each: dict[Hashable, float] = {}
         self._name = name
         self._fleet = fleet
         self._call_for = call_for
@@ -88,6 +94,14 @@ class Batcher:
     @property
     def is_idle(self) -> bool:
         return not (self.queued or self.running or self._reruns)
+
+    @property
+    def seconds_per_run(self) -> float:
+        return self.busy_seconds / max(self.runs, 1)
+
+    def expect_company(self) -> None:
+        """The next request may look alone, but others wait behind it where the batcher cannot see them."""
+        self._alone_in_a_row = 0
 
     def add(self, jobs: list[Job]) -> None:
         """Queues jobs that share one form."""
@@ -144,6 +158,9 @@ class Batcher:
             return None  # the running batch is about to end, and these are too few to pay for another
         lane = self._lanes.pop(key)
         share = waiting if self.policy.max_wait else -(-waiting // min(idle_workers, waiting // least or 1))
+        if self.policy.max_seconds and (seconds := self._seconds_each.get(key, math.inf)) > _SLOW_SECONDS:
+            # An engine compiles, and keeps, kernels for each batch size that it sees, so use few.
+            share = 1 << int(math.log2(max(1, min(share, self.policy.max_seconds / seconds))))
         jobs: list[Job] = []
         rows = size = dropped_size = 0
         for _ in range(share):
@@ -193,6 +210,7 @@ class Batcher:
             self._fleet.release(worker)
         else:
             self.busy_seconds += worker.seconds
+            self._learn_time(batch.jobs[0].form.key, worker.seconds / len(batch.jobs))
             tally = self.tally
             tally.requests += len(batch.jobs)
             tally.rows += batch.rows
@@ -201,6 +219,12 @@ class Batcher:
             tally.last_run = time.time()
             self._fleet.release(worker, succeeded=True)  # first, so that it works while we reply
             self._deliver(batch.jobs, result)
+
+    def _learn_time(self, key: Hashable, seconds: float) -> None:
+        """It rises slowly, since the first run at a shape is many times slower than the rest."""
+        if len(self._seconds_each) == _MAX_TIMED_KINDS:
+            self._seconds_each.clear()
+        self._seconds_each[key] = min(seconds, 1.1 * self._seconds_each.get(key, seconds))
 
     def _isolate(self, batch: Batch, failure: Exception, part: int | None = None) -> None:
         """Reruns a failed batch in halves, or one by one where each try costs a worker."""

@@ -53,6 +53,10 @@ class Fleet:
     def threads(self) -> int:
         return self.source.threads
 
+    @threads.setter
+    def threads(self, count: int) -> None:
+        self.source = replace(self.source, threads=count)
+
     @property
     def crashing(self) -> bool:
         """Workers cannot start, or have died again and again with no good run in between."""
@@ -78,11 +82,10 @@ class Fleet:
             self.workers.remove(worker)
             await worker.stop()
 
-    async def set_threads(self, count: int) -> bool:
-        """Returns whether the backend can."""
-        self.source = replace(self.source, threads=count)
+    async def apply_threads(self) -> bool:
+        """Brings running workers to `threads`. Returns whether the backend can."""
         try:
-            return bool(await self.ask("set_threads", count))
+            return bool(await self.ask("set_threads", self.threads))
         except (GatewayError, LoadError):
             return False
 

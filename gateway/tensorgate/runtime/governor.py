@@ -16,13 +16,17 @@ from tensorgate.runtime.machine import resident_memory, spare_memory, usable_cor
 log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.1
+# A long run counts wholly in the tick in which it ends.
+_SMOOTHING = 0.3
 _CROWDED_AFTER_SECONDS = 0.25
-_QUIET_AFTER_SECONDS = 0.45
+_QUIET_AFTER_SECONDS = 2
+_REPLICA_WAIT_SECONDS = 2
 _RETIRE_AFTER_SECONDS = 60
 # The share of its time that a worker computes, above which another would help.
 _SATURATED = 0.8
-# With fewer cores to spare, another worker only makes the batches smaller.
+# With fewer cores to spare, another worker only makes the batches smaller. Long runs lose little by that.
 _SPARE_CORES = 0.6
+_LONG_RUN_SECONDS = 5e-3
 # Less work than this per thread does not pay for waking the thread.
 _SECONDS_PER_THREAD = 3e-3
 _MAX_THREADS = 16
@@ -46,6 +50,7 @@ class Share:
     runs: int = 0
     waits: int = 0
     busy_seconds: float = 0
+    load: float = 0
     crowded_for: float = 0
     """Negative while it has been quiet."""
     last_crowded: float = 0
@@ -80,8 +85,9 @@ class Governor:
             active = sum(
                 share.batcher.runs != share.runs or share.batcher.running > 0 for share in self._shares
             )
-            # Smoothed, since a long run counts wholly in the tick in which it ends.
-            self._busy_cores += ((self._seconds_used() - used) / (now - started) - self._busy_cores) / 2
+            self._busy_cores += (
+                (self._seconds_used() - used) / (now - started) - self._busy_cores
+            ) * _SMOOTHING
             for share in self._shares:
                 self._review(share, now, now - started, max(1, usable_cores() // max(active, 1)))
 
@@ -92,7 +98,7 @@ class Governor:
     def _review(self, share: Share, now: float, elapsed: float, cores: int) -> None:
         batcher, fleet = share.batcher, share.fleet
         runs, waits = batcher.runs - share.runs, batcher.overlaps - share.waits
-        load = (batcher.busy_seconds - share.busy_seconds) / elapsed
+        share.load += ((batcher.busy_seconds - share.busy_seconds) / elapsed - share.load) * _SMOOTHING
         share.runs, share.waits, share.busy_seconds = batcher.runs, batcher.overlaps, batcher.busy_seconds
         if waits * 2 > runs or batcher.queued:
             share.crowded_for, share.last_crowded = max(share.crowded_for, 0) + elapsed, now
@@ -102,11 +108,15 @@ class Governor:
             return
         replicas, threads = fleet.size, fleet.threads
         if share.crowded_for > _CROWDED_AFTER_SECONDS:
-            wanted = load > _SATURATED * replicas and usable_cores() - self._busy_cores > _SPARE_CORES
+            wanted = share.load > _SATURATED * replicas and usable_cores() - self._busy_cores > (
+                _SPARE_CORES if batcher.seconds_per_run < _LONG_RUN_SECONDS else _SPARE_CORES / 3
+            )
             if wanted and replicas < share.replicas[1] and _has_room(fleet):
                 replicas += 1
             # Beside the gateway's own work, a pool's threads wait for each other and lose to replicas.
             threads = cores // replicas if replicas == share.replicas[1] else 1
+            if replicas == fleet.size == 1 < share.replicas[1] and share.crowded_for < _REPLICA_WAIT_SECONDS:
+                threads = fleet.threads
         elif share.crowded_for < -_QUIET_AFTER_SECONDS:
             threads = cores
         if now - share.last_crowded > _RETIRE_AFTER_SECONDS and replicas > share.replicas[0]:
@@ -123,8 +133,8 @@ def _has_room(fleet: Fleet) -> bool:
 async def _apply(share: Share, replicas: int, threads: int) -> None:
     fleet = share.fleet
     log.debug("[%s] now %d workers of %d threads", share.name, replicas, threads)
-    if threads != fleet.threads and not await fleet.set_threads(threads):
-        share.threads = (threads, threads)
+    # A worker stops serving while it changes its threads, so the new one comes first.
+    before, fleet.threads = fleet.threads, threads
     if replicas < fleet.size and len(fleet.workers) > 1:
         await fleet.retire(fleet.workers[-1])
     elif replicas > fleet.size and await share.is_unchanged():
@@ -133,3 +143,5 @@ async def _apply(share: Share, replicas: int, threads: int) -> None:
         except LoadError as error:
             log.warning("[%s] stays at %d workers: %s", share.name, fleet.size, error)
             share.replicas = (share.replicas[0], fleet.size)
+    if threads != before and not await fleet.apply_threads():
+        share.threads = (threads, threads)

@@ -38,6 +38,7 @@ Check = Callable[[], Awaitable[bool]]
 
 _DEFAULT_MAX_ROWS = 64
 _QUICK_SECONDS = 5e-4
+_BATCH_SECONDS = 0.045
 _PARALLEL_SECONDS = 7e-4
 _READER = "tensorgate.runtime.reading_host:ReadingHost"
 
@@ -182,5 +183,6 @@ async def _decide_batching(
             return "it fails on a larger made-up batch", None
     policy.max_rows = (batch and batch.max_size) or (cost.best_rows if cost else _DEFAULT_MAX_ROWS)
     policy.parallel_rows = min(math.ceil(_PARALLEL_SECONDS / cost.per_row), policy.max_rows) if cost else 1
+    policy.max_seconds = max(_BATCH_SECONDS, 12 * cost.fixed) if cost and batch is None else 0
     policy.max_wait = batch.max_wait_ms / 1000 if batch else 0
     return (verdict.reason if verdict.finding is Finding.INDEPENDENT else "the config turns it on"), cost

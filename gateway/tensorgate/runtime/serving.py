@@ -65,6 +65,8 @@ class Serving:
             self._read(reader, body, caller)
 
     def _read(self, reader: Reader, body: Any, caller: Caller) -> None:
+        if reader.trickles:
+            self.batcher.expect_company()
         if not self._intake.is_heavy(reader, body):
             read = self._intake.read_here(reader, body, caller)
             if read and (job := self._start(read[1], caller)) and type(body) is bytes:

@@ -23,6 +23,7 @@ class OnnxRunner(Runner):
         onnxruntime.disable_telemetry_events()
         self._file, self._options = source.only_file(".onnx"), source.options
         self._stamp = self._file.stat().st_mtime_ns
+        self._threads = 0
         self.set_threads(source.threads)
         inputs, outputs = (
             tuple(map(_spec, side)) for side in (self._session.get_inputs(), self._session.get_outputs())
@@ -34,8 +35,11 @@ class OnnxRunner(Runner):
         self._names = [spec.name for spec in outputs]
 
     def set_threads(self, count: int) -> bool:
+        if count == self._threads:
+            return True
         if not self._file.exists() or self._file.stat().st_mtime_ns != self._stamp:
             return False  # a new file belongs to a new worker
+        self._threads = count
         settings = onnxruntime.SessionOptions()
         settings.intra_op_num_threads = count
         settings.log_severity_level = 3

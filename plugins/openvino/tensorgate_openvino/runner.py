@@ -36,9 +36,13 @@ class OpenVinoRunner(Runner):
             tuple(replace(spec, **hints_for(replace(spec, name=key), nodes)) for spec, key in inputs),
             tuple(_spec(port, "output", n) for n, port in enumerate(self._model.outputs)),
         )
+        self._threads = 0
         self.set_threads(source.threads)
 
     def set_threads(self, count: int) -> bool:
+        if count == self._threads:
+            return True
+        self._threads = count
         compiled = self._core.compile_model(
             self._model, "CPU", {"INFERENCE_NUM_THREADS": count, **self._settings}
         )

@@ -48,7 +48,7 @@ def write_reply(facts: dict[str, Any], tensors: Tensors) -> Any:
     return MESSAGES.new("Response", **reply_fields(tensors)).SerializeToString()
 
 
-_READER = Reader(read_request, {}, lambda body: 4 * len(body))
+_READER = Reader(read_request, {}, lambda body: 4 * len(body), trickles=True)
 
 
 async def _inference(call: Call, body: bytes) -> Any:

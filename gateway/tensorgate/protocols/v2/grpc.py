@@ -132,8 +132,8 @@ def write_infer(facts: dict[str, Any], tensors: Tensors) -> bytes:
     return written
 
 
-_RAW = Reader(read_infer, {}, lambda body: len(body) // BINARY_DISCOUNT)
-_TYPED = Reader(read_infer, {})
+_RAW = Reader(read_infer, {}, lambda body: len(body) // BINARY_DISCOUNT, trickles=True)
+_TYPED = Reader(read_infer, {}, trickles=True)
 
 
 async def _infer(call: Call, body: bytes) -> bytes:
