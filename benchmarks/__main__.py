@@ -61,15 +61,14 @@ def compare(workload, entrants, rounds, seconds):
         running = [stack.enter_context(servers.start(entrant, workload)) for entrant in entrants]
         for _, server in product(range(rounds), running):
             runs = results["servers"].setdefault(server.name, [])
+            if runs and not server.tuned:
+                continue
             with server.alone_among(running):
                 for count in workload.connections if server.tuned else workload.connections[-1:]:
-                    # Pools, shape caches, threads and replicas settle at this load first.
-                    is_new = count > 1 and not any(run["connections"] > 1 for run in runs)
-                    drive(
-                        server,
-                        count,
-                        2 + workload.slowness if server.tuned and (is_new or workload.slowness > 1) else 1,
-                    )
+                    # Pools and shape caches fill at first. tensorgate also shifts its threads with the load.
+                    if len(runs) < len(workload.connections) or server.name.startswith("tensorgate"):
+                        settles = server.tuned and (workload.slowness > 1 or len(runs) == 1)
+                        drive(server, count, 2 + workload.slowness if settles else 1)
                     runs.append(
                         drive(server, count, seconds * workload.slowness) | {"memory": server.memory()}
                     )

@@ -46,6 +46,13 @@ def test_readings(text, shape, expected):
     assert read(text, shape) == expected
 
 
+def test_named_columns_are_found_in_any_order():
+    model = interface([("x", "float32", ("batch", 2))], {"x": {"columns": ["rooms", "age"]}})
+    assert prepared(model, x=b"id,AGE,Rooms\n7,30,4\n")["x"].tolist() == [[4, 30]]
+    with pytest.raises(BadInput, match="the column 'rooms'"):
+        prepared(model, x=b"size,age\n4,30\n")
+
+
 def test_large_integers_stay_exact():
     assert read("9007199254740993,1", dtype="int64") == [[9007199254740993, 1]]
 

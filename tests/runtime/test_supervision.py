@@ -1,13 +1,17 @@
+import itertools
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 
 from models.plain import HANG, SLOW
-from support.gateway import is_running, plain, wait_until
+from support.gateway import is_running, load_faults, plain, wait_until
+from tensorgate import Client
+from tensorgate.runtime.machine import usable_cores
 
 ROW = [1, 2, 3, 4]
 
@@ -89,3 +93,19 @@ def test_a_model_may_have_an_environment_of_its_own(serve):
     gateway = serve({"models": {"facts": entry}})
     assert gateway.predict("facts", ROW)["python"]
     assert "environments/python-" in psutil.Process(gateway.describe("facts")["workers"][0]).cmdline()[0]
+
+
+def test_a_missing_shared_library_fails_the_load_with_the_remedy(tmp_path):
+    (tmp_path / "model.py").write_text("import ctypes\nctypes.CDLL('libabsent.so.1')\n")
+    (fault,) = load_faults(tmp_path, {"m": plain("", path=tmp_path / "model.py")}).values()
+    assert "the shared library libabsent.so.1 is missing; install the system package" in fault
+
+
+def test_a_busy_model_gains_a_replica_unasked(serve, demo):
+    gateway = serve({"models": {"resnet": demo / "resnet-paddle"}})
+    photos = itertools.repeat(np.zeros((3, 224, 224), "float32"))
+    with Client(gateway.url) as client:
+        for _ in itertools.islice(client.map("resnet", photos, concurrency=8), 3000):
+            if len(gateway.children()) == min(2, usable_cores()):
+                return
+    pytest.fail("no replica was added")

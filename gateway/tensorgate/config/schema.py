@@ -153,6 +153,7 @@ class TensorConfig(Section):
 class InputConfig(TensorConfig):
     layout: Annotated[str, AfterValidator(_layout)] | None = None
     range: Annotated[tuple[Number, Number], AfterValidator(_range)] | None = None
+    columns: tuple[str, ...] | None = None
     ragged: bool = False
     """The second axis may differ from row to row, and may be empty."""
     image: ImageConfig | None = None

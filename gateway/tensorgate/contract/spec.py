@@ -25,6 +25,8 @@ class TensorSpec:
     """How many axes after the first differ from row to row. Such a tensor is an array of arrays."""
     empty_rows: bool = False
     """A ragged row may hold nothing."""
+    columns: tuple[str, ...] | None = None
+    """The names by which a CSV file's header finds each value of a row."""
     picture: str | None = None
     """Set to a colour space where the model takes decoded pictures, whatever the config says."""
     needed_by: tuple[str, ...] | None = None

@@ -32,7 +32,7 @@ class Table:
 
 def read_rows(data: bytes, spec: TensorSpec, notes: list[str]) -> Any:
     """The file's one reading that fits `spec`. `1,5;2,5` is a row of two decimals, or two rows of two."""
-    tables = read_tables(data)
+    tables = [_in_order(table, spec.columns) for table in read_tables(data)]
     shapes = [(len(table.rows), len(table.rows[0])) for table in tables]
     fitting = [table for table, shape in zip(tables, shapes, strict=True) if _fits(spec, shape)] or tables[:1]
     if len(fitting) > 1:
@@ -40,6 +40,22 @@ def read_rows(data: bytes, spec: TensorSpec, notes: list[str]) -> Any:
     (table,) = fitting
     notes.append(f"read {table.how}" + " after a header row" * bool(table.header))
     return np.ravel(table.rows) if len(spec.shape) == 1 and 1 in np.shape(table.rows) else table.rows
+
+
+def _in_order(table: Table, columns: tuple[str, ...] | None) -> Table:
+    if columns is None or table.header is None:
+        return table
+    titles = [title.lower() for title in table.header]
+    for name in columns:
+        if titles.count(name.lower()) != 1:
+            raise BadValue(f"the header must have the column '{name}' once")
+    order = [titles.index(name.lower()) for name in columns]
+    rows = (
+        table.rows[:, order]
+        if isinstance(table.rows, np.ndarray)
+        else [[row[at] for at in order] for row in table.rows]
+    )
+    return Table(rows, table.header, table.how)
 
 
 def _fits(spec: TensorSpec, shape: tuple[int, int]) -> bool:

@@ -90,6 +90,10 @@ def _tensor_input(name: str, signature: Signature, entry: InputConfig, steps: St
         if tensor.layout and tensor.layout.find("C") != entry.layout.find("C"):
             raise LoadError(f"the model reads this input as {tensor.layout}", (*key, "layout"))
         tensor = replace(tensor, layout=entry.layout)
+    if entry.columns is not None:
+        if tensor.shape[-1:] != (len({name.lower() for name in entry.columns}),):
+            raise LoadError(f"name each value of {show_shape(tensor.shape)} once", (*key, "columns"))
+        tensor = replace(tensor, columns=entry.columns)
     if entry.range and tensor.dtype == "bytes":
         raise LoadError("only numbers have a range", (*key, "range"))
     bounded = replace(tensor, range=_overlap(tensor.range, entry.range))
