@@ -64,7 +64,7 @@ def _outputs(document: Options, signature: Signature) -> dict[str, Any]:
     first, *others = signature.outputs
     closing = document.get("PostProcess", {})
     if "Preprocess" in document:
-        if first.shape[1:] != (6,) and not isinstance(first.shape[-1], str):
+        if first.shape[-1] != 6 and not isinstance(first.shape[-1], str):
             raise NotImplementedError(
                 f"the architecture {document.get('arch')}, or an export without its NMS"
             )

@@ -145,6 +145,10 @@ class Worker(asyncio.SubprocessProtocol):
         self.kill()
         await asyncio.wait([self.exited])
 
+    def unmap_pages(self) -> None:
+        if self.alive:
+            self._channel.unmap_pages()
+
     def last_output(self) -> str:
         return "".join(f"\n  | {line}" for line in self._last_lines)
 

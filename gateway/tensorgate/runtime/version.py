@@ -19,6 +19,7 @@ from tensorgate.runtime.deadlines import WithDeadline
 from tensorgate.runtime.files import Stamp, stamp_of
 from tensorgate.runtime.loading import Loaded, Services, load_model
 from tensorgate.runtime.machine import resident_memory
+from tensorgate.worker.allocator import return_freed_memory
 
 log = logging.getLogger(__name__)
 
@@ -116,6 +117,9 @@ class Version:
         self._target = WithDeadline(serving, self.config.deadline) if self.config.deadline else serving
         self._contract = {"backend": loaded.backend, "engine": loaded.engine, **serving.interface.describe()}
         self.measure()
+        for worker in serving.fleet.workers:  # the probe's batches may be larger than any real one
+            worker.unmap_pages()
+        return_freed_memory()
 
     async def is_unchanged(self) -> bool:
         return self.stamp is None or self.stamp == await asyncio.to_thread(stamp_of, self.config)

@@ -107,6 +107,11 @@ class Channel:
             self._outgoing.shrink()
         return message
 
+    def unmap_pages(self) -> None:
+        """They keep their contents, and come back as they are used."""
+        for memory in (self._outgoing, self._incoming):
+            memory.map.madvise(mmap.MADV_DONTNEED)
+
     def close(self) -> None:
         self.connection.close()
         for memory in (self._outgoing, self._incoming):
