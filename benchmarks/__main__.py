@@ -96,6 +96,8 @@ def small_beside_large(rounds, seconds):
     small.config["models"]["large"] = large.entry
     with servers.start(servers.Entrant("tensorgate"), small) as server:
         flood = replace(server, url=server.url.replace("/model/", "/large/"), body=large.body())
+        servers.first_reply(flood)  # the large model may still be loading
+        drive(server, 1, 2)
         alone = drive(server, 1, rounds * seconds)
         drive(flood, 16, 4)
         with ThreadPoolExecutor() as pool:

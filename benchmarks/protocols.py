@@ -139,11 +139,11 @@ def compare(rounds, seconds):
         with ExitStack() as stack:
             running = [stack.enter_context(servers.start(entrant, workload)) for entrant in entrants]
             drive(running[0], 64, 3)  # its replicas start under load
-            for row, column, server, measure in list(cases(workload, running)) * rounds:
-                with server.alone_among(running):
-                    if not rates[row][name][column]:
-                        measure(1)
-                    rates[row][name][column].append(measure(seconds))
+            # Idle servers are not paused here: Triton crashed in the runs where they were.
+            for row, column, _, measure in list(cases(workload, running)) * rounds:
+                if not rates[row][name][column]:
+                    measure(1)
+                rates[row][name][column].append(measure(seconds))
     lines = ["| Protocol | Housing | Peers | 3x224x224 tensor | Peers |", "| --- | --: | --- | --: | --- |"]
     for row, by_workload in rates.items():
         cells = [row]
