@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from importlib.util import find_spec
 
-_MODULES = {"grpc": ("grpc", "grpc_health", "grpc_reflection")}
+_MODULES = {"grpc": ("grpc", "grpc_health", "grpc_reflection"), "ray": ("ray",)}
 
 
 def missing_extra(extra: str, feature: str) -> str | None:

@@ -44,8 +44,14 @@ def main(verbose: bool) -> None:
 @click.argument("target", metavar="CONFIG|MODEL")
 @_listening
 @_weights
-def serve(target: str, weights: str | None, **server: Any) -> None:
+@click.option("--ray", "cluster", metavar="ADDRESS", help="Run on this existing Ray cluster, with Ray Serve.")
+def serve(target: str, weights: str | None, cluster: str | None, **server: Any) -> None:
     """Serve a config file, or one model with no config."""
+    if cluster is not None:
+        from tensorgate.cli.cluster import run_on_cluster
+
+        run_on_cluster(target, weights, server, cluster)
+        return
     from tensorgate.cli.serve import run_serve
 
     run_serve(target, weights, server)
@@ -125,3 +131,11 @@ def backends() -> None:
     from tensorgate.cli.backends import run_backends
 
     run_backends()
+
+
+@main.command()
+def schema() -> None:
+    """Print the config's JSON Schema, for an editor's completion."""
+    from tensorgate.cli.schema import run_schema
+
+    run_schema()

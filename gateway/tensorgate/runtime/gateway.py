@@ -199,11 +199,12 @@ class Gateway:
         await asyncio.gather(*(version.close() for version in self._versions))
         await self.codecs.close()
 
+    def make_version(self, name: str, number: str, entry: ModelConfig) -> Version:
+        return Version(name, number, entry, self._services, self._housekeeper.room_for)
+
     def _catalog_of(self, config: Config) -> Catalog:
         def make(name: str, number: str, entry: ModelConfig) -> Version:
-            self._versions.add(
-                version := Version(name, number, entry, self._services, self._housekeeper.room_for)
-            )
+            self._versions.add(version := self.make_version(name, number, entry))
             return version
 
         return Catalog(config, make, self._handle, self.codecs)

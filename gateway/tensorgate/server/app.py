@@ -16,12 +16,15 @@ from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
+from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Lifespan, Receive, Scope, Send
 
 from tensorgate.config.loader import ConfigSource, read_target
+from tensorgate.console.routes import console_routes
 from tensorgate.errors import GatewayError, MethodNotAllowed, NotFound, quote
 from tensorgate.protocols import v1
 from tensorgate.protocols.http import write_error
+from tensorgate.protocols.rest.openapi import openapi_routes
 from tensorgate.protocols.rest.routes import rest_routes
 from tensorgate.protocols.v2 import rest as v2
 from tensorgate.protocols.v2.tensors import HEADER_LENGTH
@@ -31,7 +34,17 @@ from tensorgate.server.admin import admin_routes
 from tensorgate.server.predict_route import predict_route
 
 _OPEN_PATHS = ("/health/live", "/health/ready", "/v2/health/live", "/v2/health/ready", "/")
-_LISTINGS = ("/models", "/v1/models", "/v2/models/stats", "/v2/repository/index")
+_LISTINGS = (
+    "/models",
+    "/v1/models",
+    "/v2/models/stats",
+    "/v2/repository/index",
+    "/openapi.json",
+    "/metrics",
+    "/metrics/errors",
+)
+# The page must load before it can ask for a key.
+_CONSOLE_FILES = re.compile(r"/ui(/|$)")
 _MODEL_PATH = re.compile(r"(?:/v[12])?/models/([^/:]+)")
 
 
@@ -57,7 +70,13 @@ def build_app(gateway: Gateway, access: Access, lifespan: Lifespan[Starlette] | 
     cors = Middleware(
         CORSMiddleware, origins, ["GET", "POST"], ["*"], expose_headers=[HEADER_LENGTH, "tensorgate-model"]
     )
-    known = [*rest_routes(gateway), *admin_routes(gateway, access), *v2.routes(gateway), *v1.routes(gateway)]
+    known: list[BaseRoute] = [
+        *rest_routes(gateway),
+        *admin_routes(gateway, access),
+        *v2.routes(gateway),
+        *v1.routes(gateway),
+    ]
+    known += [*openapi_routes(gateway), *console_routes(gateway, access)]
     app = Starlette(
         routes=[*known, predict_route(gateway, access)],
         middleware=[cors] * bool(origins) + [Middleware(_Guard, access)],
@@ -77,7 +96,7 @@ class _Guard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope.get("path", "").removeprefix(scope.get("root_path", ""))
-        if scope["type"] == "http" and path not in _OPEN_PATHS:
+        if scope["type"] == "http" and path not in _OPEN_PATHS and not _CONSOLE_FILES.match(path):
             named = _MODEL_PATH.match(path)
             try:
                 self._access.check(
