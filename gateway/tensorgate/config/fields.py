@@ -26,7 +26,7 @@ from tensorgate.errors import suggest
 
 HUB_PREFIX = "hf://"
 
-_SECONDS = {"": 1, "ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600}
+SECONDS = {"": 1, "ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600}
 
 
 class Section(BaseModel):
@@ -70,7 +70,7 @@ class Section(BaseModel):
         return detail["msg"].removeprefix("Value error, ").replace("Input should", "should")
 
 
-def _number(value: Any) -> Any:
+def read_number(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("expected a number")
     if not isinstance(value, str):
@@ -84,9 +84,9 @@ def _number(value: Any) -> Any:
 
 def read_duration(value: Any) -> float:
     match = re.fullmatch(r"([\d.e+-]+)\s*([a-z]*)", str(value).strip().lower())
-    if not match or match[2] not in _SECONDS:
+    if not match or match[2] not in SECONDS:
         raise ValueError(f"'{value}' is not a duration such as 500ms, 60s or 5m")
-    if not 0 < (seconds := float(match[1]) * _SECONDS[match[2]]) < 1e9:
+    if not 0 < (seconds := float(match[1]) * SECONDS[match[2]]) < 1e9:
         raise ValueError("a duration is above 0")
     return seconds
 
@@ -101,9 +101,9 @@ def _location(value: str, info: ValidationInfo) -> str:
 lowercase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 one_or_more = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 
-Number = Annotated[float, BeforeValidator(_number), Field(allow_inf_nan=False)]
-Count = Annotated[int, BeforeValidator(_number), Field(gt=0)]
-Duration = Annotated[float, BeforeValidator(read_duration), Field(gt=0)]
+Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(read_number)]
+Count = Annotated[int, Field(gt=0), BeforeValidator(read_number)]
+Duration = Annotated[float, Field(gt=0), BeforeValidator(read_duration)]
 Size = Annotated[ByteSize, Field(gt=0)]
 Location = Annotated[str, Field(min_length=1), AfterValidator(_location)]
 """A path, made absolute from the config's folder, a file on the model hub, or a backend's `scheme://name`."""

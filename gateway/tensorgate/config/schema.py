@@ -7,7 +7,14 @@ from collections.abc import Iterable, Mapping
 from graphlib import TopologicalSorter
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from tensorgate.config.fields import (
     HUB_PREFIX,
@@ -77,7 +84,7 @@ def _device(name: str) -> str:
 
 
 Name = Annotated[str, AfterValidator(_name)]
-Dtype = Annotated[str, lowercase, AfterValidator(_dtype)]
+Dtype = Annotated[str, AfterValidator(_dtype), BeforeValidator(lowercase.func, Literal[DTYPES])]
 Shape = tuple[Annotated[int | str, BeforeValidator(_dim)], ...]
 
 
@@ -112,7 +119,9 @@ Steps = Annotated[tuple[Annotated[StepConfig, BeforeValidator(StepConfig.parse)]
 
 class ImageConfig(Section):
     color: Annotated[Literal["rgb", "bgr", "gray"], lowercase] = "rgb"
+    """The channels that the model was trained on."""
     reduced_decoding: bool = False
+    """Decode a large JPEG at a smaller scale. This is faster, and changes the pixels."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -123,11 +132,17 @@ class ImageConfig(Section):
 
 class TextConfig(Section):
     tokenizer: Location
+    """A vocab.txt, a tokenizer.json, a folder with one, or a name on the hub."""
     length: Count | None = None
+    """Pad and cut every text to this many tokens."""
     max_length: Count | None = None
+    """Where to cut when there is no `length`; 512 by default."""
     lowercase: bool | None = None
+    """For a vocab.txt; by default, if it has no capitals."""
     template: str | None = None
+    """The special tokens around a text, such as `[CLS] $A [SEP]`."""
     pairs: bool = False
+    """Each row is two texts."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -145,19 +160,28 @@ class TextConfig(Section):
 
 class TensorConfig(Section):
     tensor: str | None = None
+    """The model's own name for it, where that differs and the model has several."""
     dtype: Dtype | None = None
+    """Needed where the model's files do not say."""
     shape: Shape | None = None
+    """Sizes, and a name for each free axis, as in [batch, 3, 224, 224]."""
     steps: Steps = ()
+    """What is done to it, in order."""
 
 
 class InputConfig(TensorConfig):
     layout: Annotated[str, AfterValidator(_layout)] | None = None
+    """A letter for each axis, such as NCHW."""
     range: Annotated[tuple[Number, Number], AfterValidator(_range)] | None = None
+    """[min, max], both inclusive. Other values are refused."""
     columns: tuple[str, ...] | None = None
+    """The names by which a CSV file's header finds each value of a row."""
     ragged: bool = False
     """The second axis may differ from row to row, and may be empty."""
     image: ImageConfig | None = None
+    """It takes pictures, as files or as pixels."""
     text: TextConfig | None = None
+    """It takes text, and feeds the model its tokens."""
     feeds: dict[str, str] = {}
     """The model's further tensors that a picture or a text fills, by what each holds."""
 
@@ -178,8 +202,11 @@ class InputConfig(TensorConfig):
 
 class BatchConfig(Section):
     max_size: Count | None = None
+    """The most rows in one run."""
     max_wait_ms: Annotated[Number, Field(ge=0)] = 0
+    """How long a request may wait for others to join it."""
     enabled: bool = True
+    """Whether requests may share a run."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -188,7 +215,9 @@ class BatchConfig(Section):
 
 class EnvironmentConfig(Section):
     python: Location | None = None
+    """An existing interpreter, or its environment's folder."""
     requirements: Annotated[tuple[str, ...], one_or_more] = ()
+    """Packages to add to the backend's own, or to replace them."""
 
     @model_validator(mode="after")
     def _only_one(self) -> EnvironmentConfig:
@@ -199,24 +228,45 @@ class EnvironmentConfig(Section):
 
 class ModelConfig(Section):
     path: Location
+    """A folder, a file, an archive, `file.py:name` or `hf://owner/repo/file`."""
     backend: Annotated[str, lowercase] | None = None
+    """paddle, oneflow, onnx, openvino, python or a plugin's; by default, from the files."""
     weights: Location | None = None
+    """A weights file or a checkpoint folder, where `path` is code."""
     inputs: dict[str, InputConfig] = {}
+    """By the names that clients use."""
     outputs: dict[str, TensorConfig] = {}
+    """By the names that clients use. Listing any hides the rest."""
     batch: BatchConfig | None = None
+    """By default, on where a probe shows that rows do not affect each other."""
     replicas: Count | None = None
+    """How many workers; by default they follow the load."""
+    max_replicas: Count | None = None
+    """The most workers that it grows to under load."""
     threads: Count | None = None
+    """How many threads in each worker; by default they follow the load."""
     device: Annotated[tuple[Annotated[str, lowercase, AfterValidator(_device)], ...], one_or_more] = ("cpu",)
+    """cpu, gpu:N, or a list of GPUs with a replica on each."""
     engine: Annotated[str, lowercase] | None = None
+    """A runtime to convert the model for, or `auto` for the fastest that agrees with it."""
     precision: Annotated[Literal["f32", "bf16"], lowercase] = "f32"
+    """What the engine computes in."""
     timeout: Duration = 60
+    """For one run. A worker that passes it is replaced."""
     deadline: Duration | None = None
+    """For a whole request, queue included."""
     retry: bool = True
+    """False never runs a request twice, for a model with side effects."""
     load: Annotated[Literal["at_start", "on_demand"], lowercase] = "at_start"
+    """When the model is loaded."""
     idle_unload: Duration | None = None
+    """Unload it after this long without a request."""
     max_memory: Size | None = None
+    """A worker that holds more is replaced."""
     environment: EnvironmentConfig = Field(default_factory=EnvironmentConfig)
+    """The interpreter that its workers run in."""
     options: dict[str, Any] = {}
+    """The backend's own."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -236,9 +286,11 @@ class ModelConfig(Section):
 
 class RuleConfig(Section):
     header: Annotated[str, lowercase]
+    """The request header to look at."""
     equals: Annotated[tuple[str, ...], one_or_more] | None = None
-    """Without this, any value will do."""
+    """The values that match. Without this, any value will do."""
     to: str
+    """The target for requests that match."""
 
     def matches(self, headers: Mapping[str, str]) -> bool:
         return self.header in headers and (self.equals is None or headers[self.header] in self.equals)
@@ -246,10 +298,15 @@ class RuleConfig(Section):
 
 class RouteConfig(Section):
     split: Annotated[dict[str, Annotated[Number, Field(ge=0)]], Field(min_length=1)]
+    """Each target's share of the requests."""
     fallback: str | None = None
+    """Answers when the chosen target is unavailable or raises."""
     shadow: str | None = None
+    """Gets a copy of requests, and its answers are only compared."""
     sticky: Annotated[str, lowercase] | None = None
+    """A header, each value of which always gets the same target."""
     rules: tuple[RuleConfig, ...] = ()
+    """The first that matches wins over the split."""
 
     @property
     def targets(self) -> list[str]:
@@ -268,13 +325,18 @@ class RouteConfig(Section):
 
 class StageConfig(Section):
     model: str
+    """The model, route or pipeline that this stage runs."""
     inputs: Annotated[dict[str, str], Field(min_length=1)]
+    """For each of its inputs, an input of the pipeline or a `stage.output`."""
 
 
 class PipelineConfig(Section):
     inputs: Annotated[tuple[str, ...], one_or_more, Field(min_length=1)]
+    """The names that clients send."""
     stages: Annotated[dict[Annotated[str, AfterValidator(_stage_name)], StageConfig], Field(min_length=1)]
+    """By name. Each starts as soon as its inputs exist."""
     outputs: Annotated[dict[str, str], Field(min_length=1)]
+    """For each name in the reply, a `stage.output`."""
 
     @property
     def targets(self) -> list[str]:
@@ -293,9 +355,13 @@ class PipelineConfig(Section):
 
 class Config(Section):
     server: ServerConfig = Field(default_factory=ServerConfig)
+    """Where the gateway listens, and who may call it."""
     models: Annotated[dict[Name, ModelConfig], Field(min_length=1)]
+    """Each model by its name, or a folder in which each subfolder is one."""
     routes: dict[Name, RouteConfig] = {}
+    """Names that share requests among other targets."""
     pipelines: dict[Name, PipelineConfig] = {}
+    """Graphs of models."""
     defaults: dict[str, Any] = {}
     """Keys that every model has, unless it sets them."""
 

@@ -65,7 +65,8 @@ def infer_specs(runs: Sequence[tuple[int, Tensors]]) -> tuple[TensorSpec, ...]:
     specs = []
     for name, first in runs[0][1].items():
         leaves, depth = [tensors[name] for _, tensors in runs], 0
-        while all(map(is_ragged, leaves)):
+        # A run whose rows happen to be of one length, as a single row is, may come back as a block.
+        while any(map(is_ragged, leaves)) and all(leaf.ndim for leaf in leaves):
             leaves, depth = [row for leaf in leaves for row in leaf], depth + 1
         sizes = zip(*(leaf.shape for leaf in leaves if leaf.ndim == leaves[0].ndim), strict=True)
         dims = [None] * depth + [size[0] if len(set(size)) == 1 else None for size in sizes]

@@ -18,20 +18,27 @@ def as_float(array: Array) -> Array:
 
 
 class Scale(Step):
+    """Multiplies each value."""
+
     shorthand = "factor"
     pointwise = True
 
     factor: Number
+    """Such as 1/255."""
 
     def apply(self, array: Array, context: Context) -> Array:
         return as_float(array) * self.factor
 
 
 class Normalize(Step):
+    """`(x - mean) / std`, by channel."""
+
     pointwise = True
 
     mean: Annotated[tuple[Number, ...], one_or_more] = (0,)
+    """One number, or one for each channel."""
     std: Annotated[tuple[Number, ...], one_or_more] = (1,)
+    """One number, or one for each channel."""
 
     @field_validator("std")
     @classmethod
@@ -55,6 +62,8 @@ class Normalize(Step):
 
 
 class Invert(Step):
+    """`1 - x`."""
+
     pointwise = True
 
     def apply(self, array: Array, context: Context) -> Array:

@@ -37,18 +37,23 @@ def _by_name(rows: list[dict[str, Array]]) -> dict[str, Array]:
 
 
 class Boxes(Labelled):
+    """A detector's `boxes`, `label` and `score`, in the original picture's pixels."""
+
     places = ("output",)
     needs = ("@frame",)
 
     columns: tuple[Column, ...] = ("label", "score", "x1", "y1", "x2", "y2")
     """What a detection's numbers are. `scores`, which comes last, is one for each class."""
     coordinates: Annotated[Literal["tensor", "relative", "original"], lowercase] = "tensor"
+    """What the model's coordinates are relative to."""
     counts: str | None = None
     """For an output that lists all pictures' detections together: the tensor with each picture's count."""
     threshold: Number = 0.5
+    """Boxes with a lower score are dropped."""
     nms: Number | None = None
     """Of two boxes of one class that overlap by more than this, the weaker is dropped."""
     top: Count = 300
+    """The most boxes for one picture."""
 
     @field_validator("columns")
     @classmethod
@@ -120,10 +125,13 @@ class TextBoxes(Step):
     heavy = True
 
     threshold: Number = 0.3
+    """Pixels above this are text."""
     box_threshold: Number = 0.6
+    """Lines with a lower mean score are dropped."""
     unclip: Number = 1.5
     """The detector marks a line's core. This grows it back."""
     top: Count = 1000
+    """The most lines for one picture."""
 
     def apply(self, array: Array, context: Context) -> dict[str, Array]:
         from tensorgate.pictures.regions import find_regions

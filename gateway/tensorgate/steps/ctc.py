@@ -16,12 +16,15 @@ from tensorgate.steps.base import Context, Step
 
 
 class Ctc(Step):
+    """`text` and `score`, by greedy CTC decoding."""
+
     places = ("output",)
     shorthand = "characters"
 
     characters: Location | tuple[str, ...]
     """A file with one on each line, or a list. If the model has one more class, that one is a space."""
     blank: Annotated[Literal["first", "last"], lowercase] = "first"
+    """Which class is the blank."""
 
     @cached_property
     def _characters(self) -> list[str]:

@@ -30,9 +30,12 @@ class MeanPool(Step):
 
 
 class L2Norm(Step):
+    """Scales each vector to length 1."""
+
     places = ("input", "output")
 
     epsilon: Number = 1e-12
+    """The least length to divide by."""
 
     def apply(self, array: Array, context: Context) -> Array:
         vectors = as_float(array)

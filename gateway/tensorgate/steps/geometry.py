@@ -20,7 +20,9 @@ def _both_sides(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else (value, value)
 
 
-HeightWidth = Annotated[tuple[Count, Count], BeforeValidator(_both_sides)]
+HeightWidth = Annotated[
+    tuple[Count, Count], BeforeValidator(_both_sides, json_schema_input_type=Count | tuple[Count, Count])
+]
 Fill = Annotated[tuple[Number, ...], one_or_more]
 Align = Annotated[Literal["center", "top-left"], lowercase]
 Filter = Annotated[
@@ -40,24 +42,37 @@ Filter = Annotated[
 
 
 class Resize(Step):
+    """Resizes a picture, to an exact size or keeping its proportions."""
+
     places = ("picture",)
     shorthand = "size"
 
     size: HeightWidth | None = None
+    """Exactly [height, width], or one number for both."""
     letterbox: HeightWidth | None = None
+    """Fit within [height, width], and pad the rest."""
     shorter: Count | None = None
+    """The shorter side ends this long."""
     longer: Count | None = None
+    """The longer side ends this long."""
     height: Count | None = None
+    """It ends this high, and the width follows."""
     width: Count | None = None
+    """It ends this wide, and the height follows."""
     max: Count | None = None
     """The longer side ends at most this long."""
     min: Count | None = None
     """The shorter side ends at least this long, unless `max` forbids it."""
     multiple: Count = 1
+    """Both sides end as multiples of this."""
     round: Annotated[Literal["nearest", "up", "down"], lowercase] = "nearest"
+    """How a side is rounded."""
     fill: Fill = (0,)
+    """The padding's value, or one for each channel."""
     align: Align = "center"
+    """Where the picture lies within its padding."""
     filter: Filter = "pillow-bilinear"
+    """Use the one that the model was trained with."""
 
     @model_validator(mode="after")
     def _one_rule(self) -> Resize:
@@ -105,13 +120,15 @@ class Resize(Step):
 
 
 class Crop(Step):
-    """From the centre, or from the corner `at`."""
+    """Crops from the centre, or from the corner `at`."""
 
     places = ("picture",)
     shorthand = "size"
 
     size: HeightWidth
+    """[height, width], or one number for both."""
     at: tuple[NonNegativeInt, NonNegativeInt] | None = None
+    """[top, left]."""
 
     def apply(self, array: Array, context: Context) -> Array:
         (height, width), (rows, columns) = array.shape[:2], self.size
@@ -129,9 +146,13 @@ class Pad(Step):
     shorthand = "size"
 
     size: HeightWidth = (1, 1)
+    """The least [height, width], or one number for both."""
     multiple: HeightWidth = (1, 1)
+    """For [height, width], or one number for both."""
     fill: Fill = (0,)
+    """The padding's value, or one for each channel."""
     align: Align = "top-left"
+    """Where the picture lies within its padding."""
 
     def apply(self, array: Array, context: Context) -> Array:
         sides = zip(array.shape, self.size, self.multiple, strict=False)

@@ -18,6 +18,7 @@ class Labelled(Step):
     shorthand = "labels"
 
     labels: Location | tuple[str, ...] | None = None
+    """A file with one on each line, or a list. Without it, classes are numbers."""
 
     @cached_property
     def _names(self) -> Array | None:

@@ -15,15 +15,20 @@ _CHANNELS = (1, 3, 4)
 
 
 class Picture(Step):
+    """Encodes each row as a picture file."""
+
     places = ("output",)
     shorthand = "format"
     heavy = True
 
     format: Annotated[Literal["png", "jpeg"], lowercase] = "png"
+    """The kind of file."""
     range: tuple[Number, Number] | None = None
     """The values for black and white. Integers have 0 and 255 unless this says otherwise."""
     color: Annotated[Literal["rgb", "bgr"], lowercase] = "rgb"
+    """The order of the model's channels."""
     layout: Annotated[Literal["nchw", "nhwc"], lowercase] | None = None
+    """Needed where the shape leaves it open."""
 
     def apply(self, array: Array, context: Context) -> Array:
         layout = self.layout or {1: "nchw", 3: "nhwc"}.get(context.channel_axis)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from tensorgate.config.fields import Count, Number
 from tensorgate.contract.dtypes import Array
@@ -13,10 +13,13 @@ from tensorgate.steps.labels import Labelled
 
 
 class Softmax(Step):
+    """Turns scores into probabilities that sum to 1."""
+
     places = ("output",)
     shorthand = "axis"
 
     axis: int = -1
+    """The axis of the classes."""
 
     def apply(self, array: Array, context: Context) -> Array:
         scores = as_float(array)
@@ -36,6 +39,8 @@ class Softmax(Step):
 
 
 class Sigmoid(Step):
+    """Turns each score into a probability of its own."""
+
     places = ("output",)
 
     def apply(self, array: Array, context: Context) -> Array:
@@ -44,10 +49,13 @@ class Sigmoid(Step):
 
 
 class Threshold(Step):
+    """Turns each value into true or false."""
+
     places = ("output",)
     shorthand = "at"
 
     at: Number = 0.5
+    """The least value that is true."""
 
     def apply(self, array: Array, context: Context) -> Array:
         values = as_float(array)
@@ -55,17 +63,21 @@ class Threshold(Step):
 
 
 class Classify(Labelled):
+    """Replaces scores with the best classes' `label` and `prob`."""
+
     places = ("output",)
 
     top: Count = 1
+    """How many classes for each row."""
     names: tuple[str, str] = Field(("label", "prob"), alias="as")
+    """Other names for `label` and `prob`."""
 
+    @field_validator("names", mode="before", json_schema_input_type=tuple[str, str] | dict[str, str])
     @classmethod
-    def expand(cls, value: object) -> object:
-        options = super().expand(value)
-        if isinstance(renames := options.get("as"), dict) and renames.keys() <= {"label", "prob"}:
-            return {**options, "as": [renames.get(name, name) for name in ("label", "prob")]}
-        return options
+    def _from_renames(cls, names: object) -> object:
+        if isinstance(names, dict) and names.keys() <= {"label", "prob"}:
+            return [names.get(name, name) for name in ("label", "prob")]
+        return names
 
     def apply(self, array: Array, context: Context) -> dict[str, Array]:
         scores = as_float(array).reshape(len(array) if array.ndim > 1 else 1, -1)

@@ -15,13 +15,15 @@ from tensorgate.worker.usercode import load_attribute, to_array
 
 
 class Function(Step):
-    """The function gets one picture or one row at a time, so it cannot mix two clients' data."""
+    """Your own function. It gets one picture or one row at a time, so it cannot mix two clients' data."""
 
     shorthand = "path"
     heavy = True
 
     path: Location
+    """`file.py:name`."""
     options: dict[str, Any] = {}
+    """Its keyword arguments."""
 
     @cached_property
     def _call(self) -> Callable[[Any], Any]:

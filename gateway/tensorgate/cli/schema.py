@@ -1,0 +1,14 @@
+"""`tensorgate schema`."""
+
+from __future__ import annotations
+
+import json
+
+import click
+
+from tensorgate.config.jsonschema import config_schema
+from tensorgate.registry import Registry
+
+
+def run_schema() -> None:
+    click.echo(json.dumps(config_schema(Registry.discover().steps), indent=2))
