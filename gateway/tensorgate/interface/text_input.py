@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -93,10 +92,6 @@ class TextInput(Input):
         return {"@mask": mask, self.truncated: np.zeros(shape[:1], bool)}
 
     def try_out(self) -> None:
-        if sys.version_info < (3, 11):
-            raise LoadError(
-                "text inputs need Python 3.11 or later, as the tokenizers library does", self._key
-            )
         try:
             words = self._tokens.count
             self.prepare(Value(self.example()), [])

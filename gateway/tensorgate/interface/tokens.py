@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tokenizers import Encoding, Tokenizer, Truncation, models, normalizers, pre_tokenizers, processors
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from tensorgate.config.schema import TextConfig
 from tensorgate.contract.textfiles import read_text
+from tensorgate.interface.encoders import ClassicEncoder, CompiledEncoder, Encoded, Piece
 
 _BERT_SPECIALS = 2
 
@@ -24,42 +25,33 @@ class Tokens:
         else:
             tokenizer = _word_pieces(path, config.lowercase)
             template = template or "[CLS] $A [SEP]" + " $B:1 [SEP]:1" * config.pairs
-        self._compiled = tokenizer.compile()
+        encoder = CompiledEncoder if hasattr(tokenizer, "compile") else ClassicEncoder
+        self._encoder = encoder(tokenizer, config.pairs)
         self.limit = max_length
         if template:
             pieces = list(map(self._piece, template.split()))
-            tokenizer.post_processor = processors.TemplateProcessing(
-                **{"pair" if config.pairs else "single": pieces}
-            )
-            self._compiled = tokenizer.compile()
+            self._encoder.use_template(pieces)
             # BERT's readers keep room for [SEP] even where they add none.
             self.limit -= max(0, _BERT_SPECIALS - sum("ids" in piece for piece in pieces))
-        self.count = self._compiled.get_vocab_size()
-        pads = (
-            found for token in ("[PAD]", "<pad>") if (found := self._compiled.token_to_id(token)) is not None
-        )
-        self.pad_id = tokenizer.padding.pad_id if tokenizer.padding else next(pads, 0)
+        self.count = self._encoder.vocabulary.get_vocab_size()
+        pads = map(self._encoder.vocabulary.token_to_id, ("[PAD]", "<pad>"))
+        stated = self._encoder.pad_id
+        self.pad_id = next((found for found in (stated, *pads) if found is not None), 0)
 
-    def _piece(self, text: str) -> dict[str, Any]:
+    def _piece(self, text: str) -> Piece:
         word, _, segment = text.partition(":")
         if word in ("$A", "$B"):
             return {"seq": word[1], "type_id": int(segment or 0)}
-        if (token := self._compiled.token_to_id(word)) is None:
+        if (token := self._encoder.vocabulary.token_to_id(word)) is None:
             raise ValueError(f"the vocabulary has no {word}")
         return {"ids": [token], "type_id": int(segment or 0)}
 
-    def encode(self, texts: Sequence[Any]) -> tuple[list[Encoding], list[bool]]:
+    def encode(self, texts: Sequence[Any]) -> tuple[list[Encoded], list[bool]]:
         """Each text's tokens, and whether it was cut. A client's "[SEP]" is text like any other."""
-
-        def cut_at(length: int, chosen: Sequence[Any]) -> list[Encoding]:
-            rule = Truncation(length)
-            return self._compiled.encode_batch(
-                chosen, encode_special_tokens=True, padding=None, truncation=rule
-            )
-
-        encodings = cut_at(self.limit + 1, texts)
+        encodings = self._encoder.encode(texts, self.limit + 1)
         truncated = [len(encoding.ids) > self.limit for encoding in encodings]
-        shorter = iter(cut_at(self.limit, [text for text, cut in zip(texts, truncated, strict=True) if cut]))
+        long = [text for text, cut in zip(texts, truncated, strict=True) if cut]
+        shorter = iter(self._encoder.encode(long, self.limit))
         return [
             next(shorter) if cut else found for found, cut in zip(encodings, truncated, strict=True)
         ], truncated
