@@ -2,12 +2,30 @@
 
 from __future__ import annotations
 
-from importlib.util import find_spec
+import shlex
+from functools import cache
+from importlib.metadata import PackageNotFoundError, requires, version
 
-_MODULES = {"grpc": ("grpc", "grpc_health", "grpc_reflection"), "ray": ("ray",)}
+from packaging.requirements import Requirement
 
 
 def missing_extra(extra: str, feature: str) -> str | None:
-    if all(map(find_spec, _MODULES[extra])):
+    """Names the packages themselves, which is right wherever tensorgate was installed from."""
+    if not (missing := _missing("tensorgate", extra)):
         return None
-    return f'{feature} needs the extra `{extra}`: run pip install ".[{extra}]" in tensorgate\'s folder'
+    return f"{feature} needs tensorgate's extra `{extra}`: pip install {shlex.join(missing)}"
+
+
+@cache
+def _missing(package: str, extra: str) -> list[str]:
+    listed = map(Requirement, requires(package) or ())
+    wanted = (item for item in listed if item.marker and item.marker.evaluate({"extra": extra}))
+    return [str(item).partition(";")[0] for item in wanted if not _is_installed(item)]
+
+
+def _is_installed(requirement: Requirement) -> bool:
+    try:
+        version(requirement.name)
+    except PackageNotFoundError:
+        return False
+    return not any(_missing(requirement.name, extra) for extra in requirement.extras)
