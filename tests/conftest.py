@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 from hypothesis import settings
+from uv import find_uv_bin
 
 from support import MODELS, SHARED_DATA
 from support.gateway import Gateway
@@ -17,6 +18,8 @@ from tensorgate.runtime.environments import build, interpreter_for
 from tensorgate_oneflow.plugin import OneFlowBackend
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# What `make install` has downloaded is not downloaded again for a model's environment.
+os.environ["UV_CACHE_DIR"] = subprocess.check_output([find_uv_bin(), "cache", "dir"], text=True).strip()
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
 

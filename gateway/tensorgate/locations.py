@@ -29,9 +29,10 @@ def download(location: str) -> Path:
     repo, _, inner = rest.partition("/")
     repo, _, revision = repo.partition("@")
     name, choices = f"{owner}/{repo}", inner.split("|")
-    for choice in filter(None, choices):
-        if isinstance(cached := try_to_load_from_cache(name, choice, revision=revision or None), str):
-            return Path(cached)
+    if inner and isinstance(
+        cached := try_to_load_from_cache(name, choices[0], revision=revision or None), str
+    ):
+        return Path(cached)
     patterns = [pattern for choice in choices for pattern in (choice, f"{choice.rstrip('/')}/*")]
     folder = Path(
         snapshot_download(name, revision=revision or None, allow_patterns=patterns if inner else None)

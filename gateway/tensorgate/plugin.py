@@ -56,6 +56,8 @@ class Converter:
     """`module:name` of a function of the `ModelSource`, the `Signature` and a folder to write into."""
     packages: tuple[str, ...] = ()
     """What it needs beside, or in place of, its backend's packages."""
+    python: str = ""
+    """Narrows its backend's Python versions."""
 
 
 class Backend:

@@ -10,11 +10,11 @@ from tensorgate.cli.terminal import fail
 
 def run_check(target: str, weights: str | None) -> None:
     gateway = open_gateway(target, weights, {})
-    endpoints = describe_once_loaded(gateway)
+    endpoints, faults = describe_once_loaded(gateway)
     print_served(endpoints)
     for facts in endpoints:
         if "batching" in facts and not facts["batching"]["enabled"]:
             click.echo(f"{facts['name']} is not batched: {facts['batching']['reason']}")
-    if faults := gateway.faults():
+    if faults:
         fail(faults)
     click.echo("No faults.")

@@ -17,8 +17,8 @@ def run_inspect(target: str, weights: str | None) -> None:
     gateway = open_gateway(target, weights, {})
     if gateway.source.document.file:
         fail("inspect takes a model's path; `tensorgate check` takes a config")
-    (facts,) = describe_once_loaded(gateway)
-    if faults := gateway.faults():
+    (facts,), faults = describe_once_loaded(gateway)
+    if faults:
         fail(faults)
     print_served([facts])
     click.echo(

@@ -23,23 +23,36 @@ def open_gateway(target: str, weights: str | None, server: Mapping[str, Any]) ->
         fail(error)
 
 
-def describe_once_loaded(gateway: Gateway) -> list[dict[str, Any]]:
-    """Loads everything, and stops it again."""
+def describe_once_loaded(gateway: Gateway) -> tuple[list[dict[str, Any]], ConfigError | None]:
+    """Loads every version of everything, which fills the cache, and stops it again. Also gives the faults."""
 
-    async def look() -> list[dict[str, Any]]:
+    async def look() -> tuple[list[dict[str, Any]], ConfigError | None]:
         try:
             await gateway.load()
             described = {name: endpoint.describe() for name, endpoint in gateway.endpoints.items()}
-            for name, model in gateway.catalog.models.items():
-                if model.default.state == "unloaded":  # one at a time, since they may not all fit
-                    await model.default.load()
-                    described[name] = model.describe()
-                    await model.default.unload()
-            return list(described.values())
+            for version in gateway.catalog.versions():
+                if version.state == "unloaded":  # one at a time, since they may not all fit
+                    model = gateway.catalog.models[version.name]
+                    await version.load()
+                    if version is model.default:
+                        described[model.name] = model.describe()
+                    await version.unload()
+            return list(described.values()), _faults(gateway)
         finally:
             await gateway.close()
 
     return uvloop.run(look())
+
+
+def _faults(gateway: Gateway) -> ConfigError | None:
+    """Also those of older versions, which a serving gateway meets only when a client pins one."""
+    failures = list(gateway.failures())
+    for version in gateway.catalog.versions():
+        if (failure := version.failure) and failure is not gateway.catalog.models[version.name].failure:
+            failures.append((("models", version.name, *failure.key), f"version {version.number}: {failure}"))
+    return (
+        ConfigError([gateway.source.document.fault(*failure) for failure in failures]) if failures else None
+    )
 
 
 def print_served(endpoints: list[dict[str, Any]]) -> None:

@@ -13,9 +13,9 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from tensorgate.cache.entries import ensure, entry_for, hold_enclosing
 from tensorgate.config.schema import EnvironmentConfig
 from tensorgate.errors import LoadError
-from tensorgate.locations import cache_folder
 from tensorgate.plugin import ModelSource
 from tensorgate.registry import Registry
 from tensorgate.runtime import hub
@@ -36,6 +36,7 @@ _DATA = {
 async def build_demo(folder: Path) -> tuple[Path, dict[str, str]]:
     """The config of every model that could be made, and the reason for each that could not."""
     folder.mkdir(parents=True, exist_ok=True)
+    hold_enclosing(folder)
     registry = Registry.discover()
     config = YAML().load(_HERE / "demo.yaml")
     left_out: dict[str, str] = {}
@@ -72,15 +73,13 @@ async def _fetch_data(folder: Path) -> None:
 
 async def unpack_packages(*requirements: str) -> Path:
     """A cached folder with the files of these packages, and none of their dependencies."""
-    folder = cache_folder() / "packages" / "+".join(requirements)
-    if not folder.exists():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            target = ("--python", sys.executable, "--target", f"{scratch}/files")
-            if not await run_uv(folder.parent, "pip", "install", "--no-deps", *target, *requirements):
-                raise LoadError("the package index is out of reach; uv's reason is above")
-            Path(scratch, "files").rename(folder)
-    return folder
+
+    async def fill(folder: Path) -> None:
+        target = ("--python", sys.executable, "--target", str(folder))
+        if not await run_uv(folder.parent, "pip", "install", "--no-deps", *target, *requirements):
+            raise LoadError("the package index is out of reach; uv's reason is above")
+
+    return await ensure(entry_for("packages", requirements[0], repr(requirements)), fill)
 
 
 async def _fetch_resnet(folder: Path) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tensorgate.locations import cache_folder
+from tensorgate.cache.entries import entry_for
 from tensorgate.runner import ModelSource
 
 _LAYOUT = 1
@@ -34,7 +34,7 @@ def folder_for(source: ModelSource, settings: Any) -> Path:
         digest.update(f"{file.name} {file.stat().st_size}".encode())
         for block in _blocks(file):
             digest.update(block)
-    return cache_folder() / "engines" / digest.hexdigest()[:20]
+    return entry_for("engines", source.path.name, digest.hexdigest())
 
 
 def installed_version(python: str, package: str) -> str:

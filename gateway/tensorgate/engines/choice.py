@@ -10,12 +10,14 @@ import shutil
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from filelock import AsyncFileLock
 from packaging.requirements import Requirement
 
+from tensorgate.cache.entries import ensure
 from tensorgate.config.schema import EnvironmentConfig, ModelConfig
 from tensorgate.contract.spec import Signature
 from tensorgate.engines import cache, parity
@@ -31,6 +33,8 @@ from tensorgate.runtime.process import Launch, Worker
 log = logging.getLogger(__name__)
 
 _CONVERTED = "tensorgate.worker.converted"
+_NOT_INSTALLED = "the converter could not be installed"
+_RECORD = "record.json"
 
 
 @dataclass(frozen=True)
@@ -50,13 +54,8 @@ class Chooser:
         versions = {name: await self._version(engine) for name, engine in engines.items()}
         settings = [self.config.engine, self.source.precision, versions, self.config.environment.model_dump()]
         folder = await asyncio.to_thread(cache.folder_for, self.source, settings)
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        # One contest at a time on a machine, since two would spoil each other's timings.
-        if not folder.exists():
-            async with AsyncFileLock(folder.with_name("contest.lock")):
-                if not folder.exists():
-                    await self._hold_contest(engines, folder)
-        record = json.loads((folder / "record.json").read_text())
+        await ensure(folder, partial(self._hold_contest, engines), proof=_RECORD)
+        record = json.loads(next(folder.glob("*.json")).read_text())
         facts = record["facts"]
         if facts["name"] not in engines:
             return await self._native(), facts
@@ -114,19 +113,17 @@ class Chooser:
         return replace(placement, runner=f"{_CONVERTED}:ConvertedRunner")
 
     async def _hold_contest(self, engines: Mapping[str, Backend], folder: Path) -> None:
-        log.info("[%s] converting, checking and timing, once: %s", self.name, ", ".join(engines))
-        partial = folder.with_suffix(".partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        partial.mkdir()
-        try:
-            record = await self._contest(engines, partial)
-            for other in partial.iterdir():
-                if other.name != record.get("format"):
-                    shutil.rmtree(other)
-            (partial / "record.json").write_text(json.dumps(record))
-            partial.rename(folder)
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
+        # One contest at a time on a machine, since two would spoil each other's timings.
+        async with AsyncFileLock(folder.with_name("contest.lock")):
+            log.info("[%s] converting, checking and timing, once: %s", self.name, ", ".join(engines))
+            record = await self._contest(engines, folder)
+        for other in folder.iterdir():
+            if other.name != record.get("format"):
+                shutil.rmtree(other)
+        # Staying on the framework for want of a converter is no verdict: the next load tries again.
+        reasons = record["facts"]["passed_over"].values()
+        is_final = "format" in record or not any(_NOT_INSTALLED in reason for reason in reasons)
+        (folder / (_RECORD if is_final else "provisional.json")).write_text(json.dumps(record))
 
     async def _contest(self, engines: Mapping[str, Backend], folder: Path) -> dict[str, Any]:
         passed_over: dict[str, str] = {}
@@ -200,9 +197,11 @@ class Chooser:
     ) -> None:
         if not target.exists():
             target.mkdir()
-            needs = self.backend.requirements_for(self.source)
-            extra = (*converter.packages, *self.config.environment.requirements)
-            python = await interpreter_with(f"{self.backend.name}-to-{converter.format}", needs, extra)
+            try:
+                python = await self._converters_python(converter)
+            except LoadError as error:
+                failed[converter.format] = f"{_NOT_INSTALLED}: {error}"
+                raise LoadError(failed[converter.format]) from None
             environ = {**self.backend.environ, **self.environ}
             launch = Launch(
                 self.name, f"{_CONVERTED}:ConverterHost", environ, python, [converter.function], logging.DEBUG
@@ -216,6 +215,12 @@ class Chooser:
                 failed[converter.format] = f"the conversion failed: {error}"
         if converter.format in failed:
             raise LoadError(failed[converter.format])
+
+    async def _converters_python(self, converter: Converter) -> str:
+        needs = self.backend.requirements_for(self.source)
+        needs = replace(needs, python=",".join(filter(None, [needs.python, converter.python])))
+        extra = (*converter.packages, *self.config.environment.requirements)
+        return await interpreter_with(f"{self.backend.name}-to-{converter.format}", needs, extra)
 
 
 @asynccontextmanager

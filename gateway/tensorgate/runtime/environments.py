@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-import hashlib
 import importlib.metadata
 import logging
 import os
 import platform
-import shutil
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,9 +16,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
+from tensorgate.cache.entries import borrowed, ensure, entry_for, hold_enclosing
 from tensorgate.config.schema import EnvironmentConfig
 from tensorgate.errors import LoadError
-from tensorgate.locations import cache_folder
 from tensorgate.plugin import Backend, ModelSource, Requirements
 
 log = logging.getLogger(__name__)
@@ -31,6 +29,7 @@ _WORKER_PACKAGES = ("numpy", "ml-dtypes")
 async def interpreter_for(backend: Backend, source: ModelSource, override: EnvironmentConfig) -> str:
     if override.python is not None:
         folder = Path(override.python)
+        hold_enclosing(folder)
         return str(folder / "bin" / "python" if folder.is_dir() else folder)
     if obstacle := backend.obstacle():
         raise LoadError(obstacle, ["backend"])
@@ -49,58 +48,32 @@ def fits_here(needs: Requirements) -> bool:
 def folder_for(name: str, needs: Requirements) -> Path:
     python = platform.python_version() if _python_fits(needs) else needs.python
     identity = "\n".join([python, platform.machine(), *sorted(needs.packages)])
-    return cache_folder() / "environments" / f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
+    return entry_for("environments", name, identity)
 
 
 async def build(name: str, needs: Requirements) -> str:
-    """The interpreter of a cached environment. It gets its final name only once it is whole."""
+    """The interpreter of a cached environment. It is built again if its Python has been uninstalled."""
     folder = folder_for(name, needs)
-    python = folder / "bin" / "python"
-    if python.exists():
-        return str(python)
-    from filelock import AsyncFileLock
 
-    partial = folder.with_suffix(".partial")
-    try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        async with AsyncFileLock(folder.with_suffix(".lock")):
-            if python.exists():
-                return str(python)
-            log.info("building the %s environment, once, in %s", name, folder)
-            try:
-                await _install(partial, needs)
-                shutil.rmtree(folder, ignore_errors=True)  # its interpreter was uninstalled
-                partial.rename(folder)
-            finally:
-                shutil.rmtree(partial, ignore_errors=True)
-    except OSError as error:
-        raise LoadError(f"cannot build an environment in {folder.parent}: {error.strerror}") from None
-    return str(python)
+    async def fill(partial: Path) -> None:
+        log.info("building the %s environment, once, in %s", name, folder)
+        await _install(partial, needs)
+
+    return str(await ensure(folder, fill, proof="bin/python") / "bin" / "python")
 
 
 async def _install(folder: Path, needs: Requirements) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
     python = sys.executable if _python_fits(needs) else needs.python
-    if not await run_uv(
-        folder.parent, "venv", "--no-project", "--relocatable", "--python", python, str(folder)
-    ):
+    create = ("venv", "--no-project", "--relocatable", "--allow-existing")
+    if not await run_uv(folder.parent, *create, "--python", python, str(folder)):
         raise LoadError(
             f"no Python {needs.python} is installed, and none could be downloaded; install one "
             "(`uv python install`, pyenv or conda), or name an interpreter in `environment.python`",
             ["environment"],
         )
     packages = _merge(_WORKER_PACKAGES, needs.packages)
-    install = (
-        "pip",
-        "install",
-        "--compile-bytecode",
-        "--python",
-        str(folder),
-        *needs.uv_options,
-        "--",
-        *packages,
-    )
-    if not await run_uv(folder.parent, *install):
+    install = ("pip", "install", "--compile-bytecode", "--python", str(folder))
+    if not await run_uv(folder.parent, *install, *needs.uv_options, "--", *packages):
         raise LoadError(
             f"could not install {', '.join(needs.packages)}; uv's reason is above", ["environment"]
         )
@@ -113,10 +86,13 @@ async def run_uv(cwd: Path, *arguments: str) -> bool:
     pyenv = Path(os.environ.get("PYENV_ROOT") or "~/.pyenv").expanduser()
     folders = [*map(str, sorted(pyenv.glob("versions/*/bin"))), *os.get_exec_path()]
     search = os.pathsep.join(folder for folder in folders if Path(folder).name != "shims")
-    process = await asyncio.create_subprocess_exec(
-        find_uv_bin(), *arguments, cwd=cwd, stdout=2, env={"UV_PYTHON_SEARCH_PATH": search, **os.environ}
-    )
-    await finish_or_kill(process)
+    # Installed files are links to uv's downloads, so pruning frees their space only if it can remove both.
+    with borrowed(entry_for("downloads", "uv", "")) as downloads:
+        environ = {"UV_PYTHON_SEARCH_PATH": search, "UV_CACHE_DIR": str(downloads), **os.environ}
+        process = await asyncio.create_subprocess_exec(
+            find_uv_bin(), *arguments, cwd=cwd, stdout=2, env=environ
+        )
+        await finish_or_kill(process)
     return process.returncode == 0
 
 

@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import sys
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from tensorgate import locations
+from tensorgate.cache.entries import ensure, entry_for
 from tensorgate.config.fields import HUB_PREFIX
 from tensorgate.errors import Key, LoadError
 from tensorgate.runtime.environments import finish_or_kill
+
+_HUB_SETTINGS = ("HF_ENDPOINT", "HF_HOME", "HF_HUB_CACHE")
+_LINK = "target"
 
 
 async def localize(data: Any, key: Key = ()) -> Any:
@@ -20,9 +27,18 @@ async def localize(data: Any, key: Key = ()) -> Any:
     if not (isinstance(data, str) and data.startswith(HUB_PREFIX)):
         return data
     location, attribute = locations.split_attribute(data)
+    # The hub's own cache cannot tell whether it holds all of a folder without asking the hub. This link can.
+    identity = repr([location, *map(os.environ.get, _HUB_SETTINGS)])
+    folder = entry_for("hub", location.removeprefix(HUB_PREFIX), identity)
+    await ensure(folder, partial(_download, location, key), proof=_LINK)
+    path = os.readlink(folder / _LINK)
+    return f"{path}:{attribute}" if attribute else path
+
+
+async def _download(location: str, key: Key, folder: Path) -> None:
     command = (sys.executable, "-m", locations.__name__, location)
     process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
     last_line = (await finish_or_kill(process)).decode().strip().rpartition("\n")[2]
     if process.returncode:
         raise LoadError(f"cannot download {location}: {last_line}", key)
-    return f"{last_line}:{attribute}" if attribute else last_line
+    (folder / _LINK).symlink_to(os.path.abspath(last_line))

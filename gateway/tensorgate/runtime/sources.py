@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import asyncio
-import hashlib
-import shutil
 import tarfile
-import tempfile
 import zipfile
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from tensorgate.cache.entries import ensure, entry_for, hold_enclosing
 from tensorgate.config.schema import InputConfig, ModelConfig, TensorConfig
 from tensorgate.contract.spec import BATCH
 from tensorgate.errors import LoadError
-from tensorgate.locations import ARCHIVE_SUFFIX, cache_folder, split_attribute
+from tensorgate.locations import ARCHIVE_SUFFIX, split_attribute
 from tensorgate.plugin import Backend
 from tensorgate.registry import Registry
 from tensorgate.runner import Declared, ModelSource
@@ -52,38 +49,31 @@ async def find_source(config: ModelConfig, registry: Registry) -> tuple[Backend,
 
 async def _existing(location: str, key: str) -> Path:
     path = Path(location)
+    hold_enclosing(path)
     if not path.exists():
         raise LoadError(f"{path} does not exist", [key])
     if not (path.is_file() and ARCHIVE_SUFFIX.search(path.name)):
         return path
-    try:
-        return await asyncio.to_thread(_unpack, path)
-    except (tarfile.TarError, zipfile.BadZipFile, EOFError, OSError) as error:
-        raise LoadError(f"cannot unpack {path}: {str(error).splitlines()[0]}", [key]) from None
+    facts = path.stat()
+    identity = f"{path.resolve()} {facts.st_size} {facts.st_mtime_ns}"
 
-
-def _unpack(archive: Path) -> Path:
-    """Once for each content. Neither format's reader lets a member land outside the folder."""
-    facts = archive.stat()
-    identity = hashlib.sha256(f"{archive.resolve()} {facts.st_size} {facts.st_mtime_ns}".encode()).hexdigest()
-    folder = cache_folder() / "archives" / identity[:16]
-    if not folder.exists():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        partial = tempfile.mkdtemp(".partial", dir=folder.parent)
+    async def fill(folder: Path) -> None:
         try:
-            if archive.suffix.lower() == ".zip":
-                with zipfile.ZipFile(archive) as zipped:
-                    zipped.extractall(partial, [n for n in zipped.namelist() if not n.startswith("__MACOSX")])
-            else:
-                with tarfile.open(archive) as tar:
-                    tar.extractall(
-                        partial, [m for m in tar if not Path(m.name).name.startswith("._")], filter="data"
-                    )
-            with suppress(OSError):  # another gateway was quicker
-                Path(partial).rename(folder)
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
-    return folder
+            await asyncio.to_thread(_unpack, path, folder)
+        except (tarfile.TarError, zipfile.BadZipFile, EOFError, OSError) as error:
+            raise LoadError(f"cannot unpack {path}: {str(error).splitlines()[0]}", [key]) from None
+
+    return await ensure(entry_for("archives", path.name, identity), fill)
+
+
+def _unpack(archive: Path, folder: Path) -> None:
+    """Neither format's reader lets a member land outside the folder."""
+    if archive.suffix.lower() == ".zip":
+        with zipfile.ZipFile(archive) as zipped:
+            zipped.extractall(folder, [name for name in zipped.namelist() if not name.startswith("__MACOSX")])
+    else:
+        with tarfile.open(archive) as tar:
+            tar.extractall(folder, [m for m in tar if not Path(m.name).name.startswith("._")], filter="data")
 
 
 def _model_within(path: Path, registry: Registry) -> Path:
