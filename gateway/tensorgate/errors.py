@@ -32,8 +32,9 @@ class GatewayError(Exception):
 
     @property
     def message(self) -> str:
-        printable = "".join(c if c.isprintable() else "?" for c in str(self)[:MAX_MESSAGE_BYTES])
-        return printable.encode()[:MAX_MESSAGE_BYTES].decode(errors="ignore")
+        if not (text := str(self)[:MAX_MESSAGE_BYTES]).isprintable():
+            text = "".join(c if c.isprintable() else "?" for c in text)
+        return text.encode()[:MAX_MESSAGE_BYTES].decode(errors="ignore")
 
 
 class BadInput(GatewayError):
@@ -91,6 +92,11 @@ class MethodNotAllowed(GatewayError):
     code = "method_not_allowed"
 
 
+class TooSlow(GatewayError):
+    status = 408
+    code = "too_slow"
+
+
 class TooLarge(GatewayError):
     status = 413
     code = "too_large"
@@ -99,6 +105,21 @@ class TooLarge(GatewayError):
 class RateLimited(GatewayError):
     status = 429
     code = "rate_limited"
+
+
+class HeadTooLarge(GatewayError):
+    status = 431
+    code = "head_too_large"
+
+
+class ClientLeft(GatewayError):
+    """Only ever counted, since no one is there to be told."""
+
+    status = 499
+    code = "client_left"
+
+    def __init__(self, message: str = "the client left, or its deadline passed, before the answer") -> None:
+        super().__init__(message)
 
 
 class ModelFailed(GatewayError):

@@ -4,20 +4,35 @@ from contextvars import ContextVar
 
 from tensorgate.errors import TooLarge
 
+MAX_ARRIVING_BYTES = 1 << 30
 MAX_AXES = 32
+MAX_BATCHES = 65_536
+MAX_HEAD_BYTES = 64 << 10
 MAX_JSON_DEPTH = 64
 MAX_PARTS = 4096
 MAX_PIXELS = 200_000_000
 MAX_QUEUED = 4096
 MAX_QUEUED_BYTES = 1 << 30
+MAX_ROWS = 1 << 24
 MAX_TENSOR_BYTES = 2 << 30
 MAX_TEXT_BYTES = 1 << 20
 MAX_TEXTS = 16384
+MIN_BYTES_A_SECOND = 1024
+
+ORDINARY_PIXELS = 50_000_000
+"""Larger pictures are decoded one at a time."""
 
 pixel_allowance = ContextVar("pixel_allowance", default=MAX_PIXELS)
 """Lower in a process that passes larger pictures on to another."""
 
 
+class TooManyPixels(TooLarge):
+    """Within the limit, but not for this process just now. No client is told this."""
+
+    code = "too_many_pixels"
+
+
 def check_pixels(subject: str, height: int, width: int) -> None:
     if height * width > pixel_allowance.get():
-        raise TooLarge(f"{subject} is {width}x{height}; the limit is {MAX_PIXELS // 10**6} megapixels")
+        kind = TooLarge if height * width > MAX_PIXELS else TooManyPixels
+        raise kind(f"{subject} is {width}x{height}; the limit is {MAX_PIXELS // 10**6} megapixels")

@@ -70,6 +70,6 @@ def test_a_shadow_is_compared_and_cannot_harm_the_primary(serve):
     assert shadow["median_ms"].keys() == {"primary", "shadow"}
     for order in [ABORT] * 6 + [HANG] + [1] * 30:
         assert gateway.predict("r", [order] * 4, timeout=5) == {"y": [[3 * order] * 4]}
-    wait_until(lambda: gateway.describe("obey")["state"] == "crashing")
+    wait_until(lambda: gateway.describe("r")["shadow"]["failed"])
     assert gateway.http.get("/health/ready").status_code == 200
     assert gateway.describe("r")["shadow"]["shed"] > 0

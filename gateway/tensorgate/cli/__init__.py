@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
+
+from tensorgate.observe.logs import configure_logging
 
 Command = Callable[..., None]
 
@@ -32,12 +33,17 @@ def _listening(command: Command) -> Command:
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="tensorgate")
 @click.option("--verbose", "-v", is_flag=True, help="Also log what the frameworks print.")
-def main(verbose: bool) -> None:
+@click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    envvar="TENSORGATE_LOG_FORMAT",
+    help="json writes one object a line.  [env: TENSORGATE_LOG_FORMAT]",
+)
+def main(verbose: bool, log_format: str) -> None:
     """Serve Paddle, OneFlow and other models behind one endpoint."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the gateway multiplies no matrices
-    logging.basicConfig(format="%(asctime)s %(levelname)-7s %(message)s", datefmt="%H:%M:%S")
-    logging.getLogger("watchfiles").setLevel(logging.ERROR)
-    logging.getLogger("tensorgate").setLevel(logging.DEBUG if verbose else logging.INFO)
+    configure_logging(log_format == "json", verbose)
 
 
 @main.command()

@@ -12,6 +12,7 @@ import uvloop
 
 from tensorgate.cli.startup import open_gateway, print_served
 from tensorgate.cli.terminal import fail
+from tensorgate.observe.logs import logs_json
 from tensorgate.runtime.gateway import Gateway
 from tensorgate.server.serve import CannotListen, serve
 
@@ -35,10 +36,15 @@ def run_serve(
             )
         if all_failed := all(model.default.failure for model in gateway.catalog.models.values()):
             return False
-        print_served([endpoint.describe() for endpoint in gateway.endpoints.values()])
+        served = [endpoint.describe() for endpoint in gateway.endpoints.values()]
+        if logs_json():
+            states = {facts["name"]: facts["state"] for facts in served}
+            log.info("Serving at %s/models", url, extra={"url": url, "served": states})
+            return True
+        print_served(served)
         if on_ready is not None:
             on_ready(gateway, url)
-        click.echo(f"Serving at {url}/models. Ctrl-C stops.")
+        click.echo(f"Serving at {url}/models. Try them at {url}/ui. Ctrl-C stops.")
         return True
 
     try:

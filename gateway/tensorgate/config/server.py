@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, model_validator
 
-from tensorgate.config.fields import Location, Number, Section, Size, lowercase, one_or_more
+from tensorgate.config.fields import Count, Duration, Location, Number, Section, Size, lowercase, one_or_more
 from tensorgate.contract.textfiles import read_text
 
 
@@ -94,6 +94,8 @@ class ServerConfig(Section):
     allowed_hosts: Annotated[tuple[Annotated[str, lowercase], ...], one_or_more] = ()
     cors: Annotated[tuple[Annotated[str, lowercase], ...], one_or_more] = ()
     max_body: Size = Field(256 << 20, validate_default=True)
+    max_connections: Count = 10_000
+    read_timeout: Duration = 30
     memory_budget: Size | None = None
     watch: bool = True
 

@@ -41,6 +41,12 @@ class Prepared:
     outputs: Sequence[str]
     notes: dict[str, list[str]]
     extras: Any = None
+    seconds: Sequence[float] = (0, 0)
+    """What parsing took, and then normalization and the steps."""
+
+    def fields(self) -> list[Any]:
+        """As it crosses between processes."""
+        return [self.parts, self.outputs, self.notes, self.extras, self.seconds]
 
 
 class Interface:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from time import perf_counter
 from typing import Any
 
 from tensorgate.contract.dtypes import Tensors, total_bytes
 from tensorgate.contract.request import Request, Value
-from tensorgate.interface.interface import Interface
+from tensorgate.interface.interface import Interface, Prepared
 
 BINARY_DISCOUNT = 32
 """How many bytes of a binary tensor cost as much to read as one of JSON: a view, and at most a cast."""
@@ -33,6 +34,17 @@ def read_request(
     """A large body is a view until now, so that its one copy is still in the cache when it is parsed."""
     function: Callable[..., Request] = pkgutil.resolve_name(read) if isinstance(read, str) else read
     return function(bytes(body) if type(body) is memoryview else body, options, interface)
+
+
+def prepare_body(
+    read: Callable[..., Request] | str, options: Mapping[str, str], body: Any, interface: Interface
+) -> tuple[Request, Prepared]:
+    started = perf_counter()
+    request = read_request(read, options, body, interface)
+    parsed = perf_counter()
+    prepared = interface.prepare(request)
+    prepared.seconds = (parsed - started, perf_counter() - parsed)
+    return request, prepared
 
 
 def read_arrays(body: Tensors, options: Mapping[str, str], interface: Interface) -> Request:

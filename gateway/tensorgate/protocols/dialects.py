@@ -16,7 +16,7 @@ from tensorgate.protocols.http import Dialect, Headers, Plan
 from tensorgate.protocols.paddle import pipeline
 from tensorgate.protocols.rest import dialect as native
 from tensorgate.protocols.v2 import rest as v2
-from tensorgate.runtime.calls import Target
+from tensorgate.runtime.calls import Admission
 from tensorgate.runtime.codecs import import_string
 from tensorgate.runtime.gateway import Gateway
 
@@ -33,7 +33,9 @@ def find_dialect(path: str) -> tuple[Dialect, str, str | None] | None:
     return None
 
 
-def plan_request(gateway: Gateway, target: Target, dialect: Dialect, query: str, headers: Headers) -> Plan:
+def plan_request(
+    gateway: Gateway, name: str, admission: Admission, dialect: Dialect, query: str, headers: Headers
+) -> Plan:
     check_body_size(gateway, int(headers.get("content-length", 0)))
     wire = dialect.negotiate(query, headers)
     reader, encoding = wire.reader, headers.get("content-encoding", "identity").lower()
@@ -41,7 +43,8 @@ def plan_request(gateway: Gateway, target: Target, dialect: Dialect, query: str,
         reader = _inflating(reader, gateway.config.server.max_body)
     elif encoding != "identity":
         raise BadRequest(f"the Content-Encoding {quote(encoding)} is not read; use gzip or deflate")
-    return Plan(target, reader, wire, dialect, gateway.codecs)
+    watch = gateway.observer.watch(name, dialect.name, headers)
+    return Plan(admission.target, reader, wire, dialect, gateway.codecs, watch, admission.key_name)
 
 
 def check_body_size(gateway: Gateway, size: int) -> None:

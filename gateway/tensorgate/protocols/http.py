@@ -10,7 +10,10 @@ from typing import Any
 from tensorgate.contract.dtypes import Tensors
 from tensorgate.errors import GatewayError
 from tensorgate.interface.reader import Reader
+from tensorgate.observe.visits import Watch
 from tensorgate.protocols.jsonvalues import dumps
+from tensorgate.protocols.replier import Facts as Facts
+from tensorgate.protocols.replier import Replier, WriteRows
 from tensorgate.runtime.calls import Answer, Form, Target
 from tensorgate.runtime.codecs import Codecs
 
@@ -18,8 +21,6 @@ JSON = "application/json"
 
 Headers = Mapping[str, str]
 Reply = tuple[Headers, bytes]
-Facts = dict[str, Any]
-"""The `model` and `version` that answered, the `notes` and `extras` of the request, and its options."""
 
 _ERROR_HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}, 503: {"retry-after": "1"}}
 
@@ -40,7 +41,7 @@ class Wire:
     """A module-level function, since a large reply is written in a codec worker."""
     options: Mapping[str, Any]
     is_binary: Callable[[Facts], bool] = lambda facts: False
-    write_rows: Callable[[Answer, Form], list[bytes] | tuple[()]] | None = None
+    write_rows: WriteRows | None = None
     """Writes the JSON for every one-row request of a batch at once, if that is quick."""
 
 
@@ -62,41 +63,41 @@ class Plan:
     wire: Wire
     dialect: Dialect
     codecs: Codecs
+    watch: Watch
+    key_name: str | None
 
 
-class Exchange:
-    """One request, as the core's caller. A transport supplies the two ways to send."""
+class Exchange(Replier):
+    """One request, as the core's caller. A transport supplies the way to send."""
 
     plan: Plan
+    peer: tuple[str, int]
     gone = False
 
+    @property
+    def client(self) -> str:
+        return f"{self.plan.key_name or self.peer[0]}:{self.peer[1]}"
+
     def send_json(self, body: bytes) -> None:
-        self.send(200, {"content-type": JSON}, body)
+        self.send(200, {"content-type": JSON, **self.leave()}, body)
 
     def send(self, status: int, headers: Headers, body: bytes) -> None:
         raise NotImplementedError
 
     def resolve(self, answer: Answer, form: Form, row: int) -> None:
         wire = self.plan.wire
-        if answer.alike and wire.write_rows:
-            if answer.memo is None:
-                answer.memo = wire.write_rows(answer, form)
-            if answer.memo:
-                self.send_json(answer.memo[row])
-                return
+        if written := self.written_with_others(wire.write_rows, answer, form, row):
+            self.send_json(written)
+            return
         if not self.gone:
-            facts = {**answer.facts(form), **wire.options}
-            self.plan.codecs.write(
-                wire.write, facts, answer.select(form, row), wire.is_binary(facts), self._written
-            )
+            self.write_alone(self.plan.codecs, wire.write, wire.options, wire.is_binary, answer, form, row)
 
     def reject(self, error: GatewayError) -> None:
-        self.send(*self.plan.dialect.write_error(error))
+        status, headers, body = self.plan.dialect.write_error(error)
+        self.send(status, {**headers, **self.leave(error)}, body)
 
-    def _written(self, reply: Reply | GatewayError) -> None:
-        if isinstance(reply, GatewayError):
-            self.reject(reply)
-        elif reply[0]:
-            self.send(200, *reply)
+    def send_written(self, reply: Reply) -> None:
+        if reply[0]:
+            self.send(200, {**reply[0], **self.leave()}, reply[1])
         else:
             self.send_json(reply[1])

@@ -13,8 +13,10 @@ from typing import Any, Protocol
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
+from tensorgate.contract.dtypes import Tensors
 from tensorgate.errors import BadRequest
 from tensorgate.interface.reader import Reader
+from tensorgate.protocols.replier import Facts, WriteRows
 from tensorgate.runtime.gateway import Gateway
 
 POOL = descriptor_pool.DescriptorPool()
@@ -84,6 +86,18 @@ def _add_fields(message: Any, fields: str) -> None:
             field.type_name = kind
 
 
+@dataclass(frozen=True)
+class Method:
+    """How a predict call is read and answered."""
+
+    protocol: str
+    reader: Reader
+    write: Callable[[Facts, Tensors], bytes]
+    options: Mapping[str, Any]
+    is_binary: Callable[[Facts], bool]
+    write_rows: WriteRows | None = None
+
+
 class Call(Protocol):
     """What a service's handler may do with the gRPC call that it serves."""
 
@@ -95,15 +109,7 @@ class Call(Protocol):
 
     async def manage(self, action: str, name: str, parameters: Sequence[str]) -> None: ...
 
-    async def predict(
-        self,
-        name: str,
-        version: str | None,
-        reader: Reader,
-        body: bytes,
-        write: Callable[..., bytes],
-        binary: bool,
-    ) -> bytes: ...
+    def predict(self, name: str, version: str | None, method: Method, body: bytes) -> Awaitable[bytes]: ...
 
 
 @dataclass(frozen=True)

@@ -12,14 +12,17 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from tensorgate.errors import GatewayError, ModelFailed, TimedOut, Unavailable, WorkerDied
+from tensorgate.errors import GatewayError, ModelFailed, Overloaded, TimedOut, Unavailable, WorkerDied
+from tensorgate.limits import MAX_QUEUED, MAX_QUEUED_BYTES
 from tensorgate.runtime.calls import Job
 from tensorgate.runtime.fleet import Fleet
 from tensorgate.runtime.process import Worker
+from tensorgate.runtime.tally import Tally
 
 log = logging.getLogger(__name__)
 
 _MAX_BATCH_BYTES = 24 << 20
+_ALWAYS_QUEUED = 64
 _LONE_CLIENT_RUNS = 8
 _SLOW_SECONDS = 5e-4
 _MAX_TIMED_KINDS = 1024
@@ -47,19 +50,6 @@ class Policy:
     """A run takes little longer than waking a core does."""
 
 
-@dataclass(slots=True)
-class Tally:
-    """Kept for each batch, so that it costs nothing for each request. Times are summed over requests."""
-
-    requests: int = 0
-    rows: int = 0
-    runs: int = 0
-    failures: int = 0
-    queue_seconds: float = 0
-    compute_seconds: float = 0
-    last_run: float = 0
-
-
 class Batcher:
     """An idle worker takes a request at once. What arrives meanwhile forms the next batch."""
 
@@ -69,13 +59,15 @@ class Batcher:
         fleet: Fleet,
         policy: Policy,
         call_for: Callable[[list[Job]], tuple[str, Any]],
-        deliver: Callable[[list[Job], Any], None],
+        deliver: Callable[[list[Job], Any, Worker], None],
     ) -> None:
         """`call_for` gives the worker's method and arguments for a batch, and `deliver` gets its result."""
         self.policy = policy
         self.queued = self.queued_bytes = self.running = 0
         self.busy_seconds = 0.0
         self.tally = Tally()
+        self.on_guilty: Callable[[Job, bool], None] = lambda job, is_proven: None
+        """Called for a request that ended a worker by itself. It is proven if it killed one twice."""
         self._queue_changed = 0.0
         self.runs = 0
         self.overlaps = 0
@@ -83,7 +75,7 @@ class Batcher:
         self._alone_in_a_row = 0
         self._seconds_each: dict[Hashable, float] = {}
         self._name = name
-        self._fleet = fleet
+        self.fleet = fleet
         self._call_for = call_for
         self._deliver = deliver
         self._lanes: dict[Hashable, deque[Job]] = {}
@@ -103,6 +95,25 @@ class Batcher:
         """The next request may look alone, but others wait behind it where the batcher cannot see them."""
         self._alone_in_a_row = 0
 
+    def refusal(self, others: int = 0, other_bytes: int = 0) -> GatewayError | None:
+        """Why the queue takes no more, with `others` on their way to it."""
+        waiting = self.queued + others
+        if waiting >= MAX_QUEUED or self.queued_bytes + other_bytes >= MAX_QUEUED_BYTES:
+            limit = f"{MAX_QUEUED} requests or {MAX_QUEUED_BYTES >> 20} MiB"
+        elif waiting > _ALWAYS_QUEUED and self._expected_wait(waiting) > self.policy.timeout:
+            limit = f"{self.policy.timeout:g} s of work (`timeout`)"
+        else:
+            return None
+        return Overloaded(f"the queue of model '{self._name}' is at its limit of {limit}")
+
+    def _expected_wait(self, waiting: int) -> float:
+        return (
+            waiting
+            * self.busy_seconds
+            / max(self.tally.requests, _ALWAYS_QUEUED // 8)
+            / max(self.fleet.size, 1)
+        )
+
     def add(self, jobs: list[Job]) -> None:
         """Queues jobs that share one form."""
         form = jobs[0].form
@@ -114,14 +125,27 @@ class Batcher:
         self.queued_bytes += form.size * len(jobs)
         self._dispatch()
 
-    def reject_all(self, error: GatewayError) -> None:
-        jobs = [job for lane in self._lanes.values() for job in lane]
-        jobs += [job for batch in self._reruns for job in batch.jobs]
-        self._lanes.clear()
-        self._reruns.clear()
+    def withdraw(self, takes: Callable[[Job], bool]) -> None:
+        """Offers every waiting job to `takes`, and keeps those that it declines."""
+        self._count_waiting()
+        # Answering a job may bring its caller's next one, so the queue is set aside meanwhile.
+        lanes, reruns, self._lanes, self._reruns = self._lanes, self._reruns, {}, deque()
         self.queued = self.queued_bytes = 0
-        for job in jobs:
+        for batch in reruns:
+            if kept := [job for job in batch.jobs if not takes(job)]:
+                self._reruns.append(_batch_of(kept, batch.after_death))
+        for key, lane in lanes.items():
+            if kept := [job for job in lane if not takes(job)]:
+                self._lanes.setdefault(key, deque()).extendleft(reversed(kept))
+                self.queued += len(kept)
+                self.queued_bytes += sum(job.form.size for job in kept)
+
+    def reject_all(self, error: GatewayError) -> None:
+        def reject(job: Job) -> bool:
             job.caller.reject(error)
+            return True
+
+        self.withdraw(reject)
 
     def stop_batching(self) -> None:
         if self.policy.max_rows:
@@ -138,9 +162,9 @@ class Batcher:
         self._dispatch()
 
     def _dispatch(self) -> None:
-        if self._fleet.failure:
+        if self.fleet.failure:
             self.reject_all(Unavailable(f"model '{self._name}' keeps failing to start"))
-        idle = self._fleet.idle
+        idle = self.fleet.idle
         while idle and (self._lanes or self._reruns) and (batch := self._next_batch(len(idle))):
             if batch.jobs:
                 self._run(idle.pop(), batch)
@@ -197,7 +221,7 @@ class Batcher:
         self.running -= len(batch.jobs)
         if isinstance(result, Exception):
             self._isolate(batch, result)
-            self._fleet.release(worker)
+            self.fleet.release(worker)
         elif (
             len(batch.jobs) > 1
             and type(result) is dict
@@ -207,18 +231,17 @@ class Batcher:
             self._isolate(
                 batch, ModelFailed("the model returned another number of rows than it was given"), 1
             )
-            self._fleet.release(worker)
+            self.fleet.release(worker)
         else:
             self.busy_seconds += worker.seconds
             self._learn_time(batch.jobs[0].form.key, worker.seconds / len(batch.jobs))
             tally = self.tally
             tally.requests += len(batch.jobs)
-            tally.rows += batch.rows
-            tally.runs += 1
+            tally.count_run(batch.rows)
             tally.compute_seconds += worker.seconds * len(batch.jobs)
             tally.last_run = time.time()
-            self._fleet.release(worker, succeeded=True)  # first, so that it works while we reply
-            self._deliver(batch.jobs, result)
+            self.fleet.release(worker, succeeded=True)  # first, so that it works while we reply
+            self._deliver(batch.jobs, result, worker)
 
     def _learn_time(self, key: Hashable, seconds: float) -> None:
         """It rises slowly, since the first run at a shape is many times slower than the rest."""
@@ -236,6 +259,8 @@ class Batcher:
             self._reruns.extend(_batch_of(jobs[at : at + part], died) for at in range(0, len(jobs), part))
             return
         self.tally.failures += len(jobs)
+        if len(jobs) == 1 and isinstance(error, WorkerDied | TimedOut):
+            self.on_guilty(jobs[0], died and batch.after_death)
         if died:
             error = WorkerDied("the worker died while it ran this request")
         elif len(jobs) > 1 and error.status == 400:  # the message is about someone's data, perhaps another's

@@ -6,11 +6,16 @@ import asyncio
 import logging
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from tensorgate.contract.dtypes import Tensors, total_bytes
 from tensorgate.errors import GatewayError
+from tensorgate.interface.interface import Prepared
 from tensorgate.interface.reader import Reader
+from tensorgate.observe.spans import Reading, Run, Span
+from tensorgate.runtime.tally import kinds_of
+
+_UNREAD, _NO_RUN = Reading(), Run()
 
 
 @dataclass(slots=True, eq=False)
@@ -25,16 +30,27 @@ class Form:
     outputs: Sequence[str]
     notes: Mapping[str, list[str]]
     extras: Any = None
+    reading: Reading = _UNREAD
+    _kinds: tuple[str, ...] | None = None
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """Of the normalizations in its notes."""
+        if self._kinds is None:
+            self._kinds = kinds_of(self.notes)
+        return self._kinds
 
     @classmethod
-    def of(
-        cls, tensors: Tensors, outputs: Sequence[str], notes: Mapping[str, list[str]], extras: Any = None
-    ) -> Form:
+    def of(cls, tensors: Tensors, prepared: Prepared) -> Form:
+        """`tensors` are one of the prepared parts, or a slice of one."""
         arrays = tensors.values()
         first = next(iter(arrays))
         key = tuple([array.shape[1:] for array in arrays])
         rows = len(first) if first.ndim else 1
-        return cls(tuple(tensors), key, rows, sum(map(total_bytes, arrays)), outputs, notes, extras)
+        size, reading = sum(map(total_bytes, arrays)), Reading(prepared.seconds[0], prepared.seconds[1])
+        return cls(
+            tuple(tensors), key, rows, size, prepared.outputs, prepared.notes, prepared.extras, reading
+        )
 
 
 @dataclass(slots=True, eq=False)
@@ -47,11 +63,16 @@ class Answer:
     requests: int = 1
     alike: bool = False
     """Several requests, each of one row and all of one form."""
-    memo: Any = None
+    run: Run = _NO_RUN
+    memo: list[bytes] | tuple[()] | None = None
     """A protocol that encodes all the rows at once may keep them here."""
 
     def facts(self, form: Form) -> dict[str, Any]:
         return {"model": self.model, "version": self.version, "notes": form.notes, "extras": form.extras}
+
+    def trace(self, span: Span, form: Form) -> None:
+        span.facts |= {"model": self.model, "version": self.version, "batched_requests": self.requests}
+        span.lay_out(form.reading, self.run)
 
     def select(self, form: Form, row: int) -> Tensors:
         if self.requests == 1:
@@ -65,9 +86,41 @@ class Caller(Protocol):
     @property
     def gone(self) -> bool: ...
 
+    @property
+    def client(self) -> str:
+        """`SENDER:CONNECTION`, where the sender is a key or an address. Empty for the gateway's own calls."""
+
+    @property
+    def trace(self) -> Span | None: ...
+
     def resolve(self, answer: Answer, form: Form, row: int) -> None: ...
 
     def reject(self, error: GatewayError) -> None: ...
+
+
+@dataclass(slots=True, eq=False)
+class Relay:
+    """A caller that stands in for another. A subclass changes what it is there to change."""
+
+    caller: Caller
+
+    @property
+    def gone(self) -> bool:
+        return self.caller.gone
+
+    @property
+    def client(self) -> str:
+        return self.caller.client
+
+    @property
+    def trace(self) -> Span | None:
+        return self.caller.trace
+
+    def resolve(self, answer: Answer, form: Form, row: int) -> None:
+        self.caller.resolve(answer, form, row)
+
+    def reject(self, error: GatewayError) -> None:
+        self.caller.reject(error)
 
 
 @dataclass(slots=True, eq=False)
@@ -82,6 +135,14 @@ class Target(Protocol):
     """Whatever takes requests."""
 
     def submit(self, reader: Reader, body: Any, caller: Caller) -> None: ...
+
+
+class Admission(NamedTuple):
+    """The way in for requests with certain headers."""
+
+    target: Target
+    key_name: str | None
+    """Stands for the key that they carry, and reveals nothing of it."""
 
 
 class Endpoint(Target, Protocol):
@@ -102,6 +163,9 @@ class Endpoint(Target, Protocol):
 
 class Waiter:
     """A caller for code that would rather await its outputs."""
+
+    client = ""
+    trace = None
 
     def __init__(self) -> None:
         self.future: asyncio.Future[Tensors] = asyncio.get_running_loop().create_future()

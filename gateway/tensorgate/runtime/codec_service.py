@@ -7,7 +7,8 @@ from typing import Any
 
 from tensorgate.contract.dtypes import Tensors
 from tensorgate.interface.interface import Interface
-from tensorgate.interface.reader import read_request
+from tensorgate.interface.reader import prepare_body
+from tensorgate.limits import pixel_allowance
 from tensorgate.registry import Registry
 
 KEPT_INTERFACES = 256
@@ -26,9 +27,14 @@ class CodecService:
             self._interfaces[number] = Interface(recipe, self._registry.steps)
         return getattr(self, method)(self._interfaces[number], *arguments)
 
-    def prepare(self, interface: Interface, read: str, options: dict[str, str], body: Any) -> Any:
-        prepared = interface.prepare(read_request(read, options, body, interface))
-        return [prepared.parts, prepared.outputs, prepared.notes, prepared.extras]
+    def prepare(
+        self, interface: Interface, read: str, options: dict[str, str], body: Any, pixels: int
+    ) -> Any:
+        allowance = pixel_allowance.set(pixels)
+        try:
+            return prepare_body(read, options, body, interface)[1].fields()
+        finally:
+            pixel_allowance.reset(allowance)
 
     def finish(self, interface: Interface, outputs: Tensors, sides: Tensors) -> Tensors:
         return interface.finish(outputs, sides)

@@ -34,6 +34,15 @@ _TIMEOUT_SECONDS = 120
 _IDLE_SECONDS = 60
 
 _numbers = itertools.count()
+_huge: deque[Callable[[], None]] = deque()
+"""What starts each huge call. The first is under way."""
+
+
+def _end_huge(done: Done, result: Any) -> None:
+    _huge.popleft()
+    if _huge:
+        asyncio.get_running_loop().call_soon(_huge[0])
+    done(result)
 
 
 def import_string(function: Callable[..., Any]) -> str:
@@ -82,9 +91,21 @@ class Codecs:
         arguments: Sequence[Any],
         done: Done,
         caller: Caller | None = None,
+        is_huge: bool = False,
     ) -> None:
-        """Queues a call of a `CodecService` method. If `caller` goes first, `done` gets None."""
-        self._queues.setdefault(shared, deque()).append(_Task(shared, method, arguments, done, caller))
+        """Queues a call of a `CodecService` method. If `caller` goes first, `done` gets None.
+
+        Huge calls run one at a time in the whole process, which bounds the memory that they take together.
+        """
+        task = _Task(shared, method, arguments, done, caller)
+        if is_huge:
+            task.done = partial(_end_huge, done)
+            _huge.append(partial(self._enqueue, task))
+        if not is_huge or len(_huge) == 1:
+            self._enqueue(task)
+
+    def _enqueue(self, task: _Task) -> None:
+        self._queues.setdefault(task.shared, deque()).append(task)
         self._dispatch()
 
     async def ask(self, shared: Shared | None, method: str, *arguments: Any) -> Any:

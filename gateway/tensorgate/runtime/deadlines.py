@@ -8,7 +8,7 @@ from typing import Any
 
 from tensorgate.errors import GatewayError, TimedOut
 from tensorgate.interface.reader import Reader
-from tensorgate.runtime.calls import Answer, Caller, Form, Target
+from tensorgate.runtime.calls import Answer, Caller, Form, Relay, Target
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,31 +20,32 @@ class WithDeadline:
         self.target.submit(reader, body, _Timed(caller, self.seconds))
 
 
-class _Timed:
+class _Timed(Relay):
     """Once it has expired it counts as gone, so its queued work is dropped."""
 
-    __slots__ = ("_caller", "_timer")
+    __slots__ = ("_over", "_timer")
 
     def __init__(self, caller: Caller, seconds: float) -> None:
-        self._caller: Caller | None = caller
+        self.caller = caller
+        self._over = False
         self._timer = asyncio.get_running_loop().call_later(seconds, self._expire, seconds)
 
     @property
     def gone(self) -> bool:
-        return self._caller is None or self._caller.gone
+        return self._over or self.caller.gone
 
     def resolve(self, answer: Answer, form: Form, row: int) -> None:
-        if caller := self._end():
-            caller.resolve(answer, form, row)
+        if self._end():
+            self.caller.resolve(answer, form, row)
 
     def reject(self, error: GatewayError) -> None:
-        if caller := self._end():
-            caller.reject(error)
+        if self._end():
+            self.caller.reject(error)
 
     def _expire(self, seconds: float) -> None:
         self.reject(TimedOut(f"no answer within the deadline of {seconds:g} s"))
 
-    def _end(self) -> Caller | None:
+    def _end(self) -> bool:
         self._timer.cancel()
-        caller, self._caller = self._caller, None
-        return caller
+        was_open, self._over = not self._over, True
+        return was_open

@@ -63,6 +63,12 @@ class Fleet:
         looping = len(self._deaths) == self._deaths.maxlen
         return bool(self.failure) or (looping and time.monotonic() - self._deaths[-1] < _CRASH_LOOP_SECONDS)
 
+    def sibling(self) -> Fleet:
+        """An empty fleet whose workers would be the same as this one's."""
+        other = Fleet(self._launch, self._runner, self.source)
+        other._gpus, other._signature, other._extension = self._gpus, self._signature, self._extension
+        return other
+
     async def add(self) -> dict[str, Any]:
         """Starts one more worker, and returns what it says about the model."""
         gpu = next(self._gpus)

@@ -12,6 +12,8 @@ from tensorgate.config.loader import ConfigSource
 from tensorgate.config.schema import Config, ModelConfig
 from tensorgate.errors import BadRequest, Key, NotFound, Unavailable, without_paths
 from tensorgate.interface.reader import Reader
+from tensorgate.observe.tracing import start_tracing
+from tensorgate.observe.visits import Observer
 from tensorgate.runtime.calls import Caller, Endpoint, Target
 from tensorgate.runtime.catalog import Catalog
 from tensorgate.runtime.codecs import Codecs
@@ -83,6 +85,9 @@ class Gateway:
         keys = (*config.server.keys, *config.server.admin_keys)
         environ = worker_environ([secret for key in keys for secret in key.secrets()])
         self.codecs = Codecs(environ)
+        self.observer = Observer(lambda name: name in self.catalog.endpoints)
+        self._tracing = start_tracing()
+        self.observer.export = self._tracing.export if self._tracing else None
         self._services = Services(source.registry, self.codecs, environ, Governor())
         self._handles: dict[str, _Handle] = {}
         self._versions: set[Version] = set()
@@ -198,6 +203,8 @@ class Gateway:
         await self._housekeeper.stop()
         await asyncio.gather(*(version.close() for version in self._versions))
         await self.codecs.close()
+        if self._tracing:
+            await asyncio.to_thread(self._tracing.close)
 
     def make_version(self, name: str, number: str, entry: ModelConfig) -> Version:
         return Version(name, number, entry, self._services, self._housekeeper.room_for)

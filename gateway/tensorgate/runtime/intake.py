@@ -7,7 +7,8 @@ from typing import Any
 
 from tensorgate.contract.request import Request
 from tensorgate.interface.interface import Interface, Prepared
-from tensorgate.interface.reader import Reader, read_request
+from tensorgate.interface.reader import Reader, prepare_body
+from tensorgate.limits import MAX_PIXELS, ORDINARY_PIXELS, TooManyPixels
 from tensorgate.runtime.calls import Caller, as_gateway_error
 from tensorgate.runtime.codecs import INLINE_BYTES, Codecs, Shared, import_string
 
@@ -25,8 +26,7 @@ class Intake:
     def read_here(self, reader: Reader, body: Any, caller: Caller) -> tuple[Request, Prepared] | None:
         """None if the caller has been refused."""
         try:
-            request = read_request(reader.read, reader.options, body, self._interface)
-            return request, self._interface.prepare(request)
+            return prepare_body(reader.read, reader.options, body, self._interface)
         except Exception as error:
             caller.reject(as_gateway_error(error))
             return None
@@ -44,8 +44,15 @@ class Intake:
             elif result is not None:
                 start(Prepared(*result), caller)
 
+        def first_try(result: Any) -> None:
+            if isinstance(result, TooManyPixels):
+                self._codecs.submit(
+                    self.shared, "prepare", (*arguments, MAX_PIXELS), done, caller, is_huge=True
+                )
+            else:
+                done(result)
+
         self.waiting += 1
         self.waiting_bytes += size
-        self._codecs.submit(
-            self.shared, "prepare", (import_string(reader.read), reader.options, body), done, caller
-        )
+        arguments = (import_string(reader.read), reader.options, body)
+        self._codecs.submit(self.shared, "prepare", (*arguments, ORDINARY_PIXELS), first_try, caller)

@@ -116,6 +116,7 @@ async def load_model(
         await fleet.extend(_READER, recipe, lazily=not (is_heavy or draft.has_output_steps))
     await _add_replicas(fleet, (config.replicas or len(config.device)) - 1)
     serving = Serving(name, Interface(recipe, services.registry.steps), fleet, policy, codecs, workers_read)
+    cleanup.push_async_callback(serving.quarantine.close)
     stated = config.batch and config.batch.max_size
     serving.slice_rows = stated or max(policy.max_rows, int(0.05 / cost.per_row) if cost else 1 << 62)
     policy.is_quick = 0 < trials.fastest < _QUICK_SECONDS and usable_cores() > 1
@@ -143,6 +144,7 @@ async def _suggested(backend: Backend, source: ModelSource, signature: Signature
 def _share(config: ModelConfig, grows: bool, serving: Serving, seconds: float, is_unchanged: Check) -> Share:
     replicas, threads = serving.fleet.size, serving.fleet.threads
     most_replicas = max(1, usable_cores() // threads) if grows else replicas
+    most_replicas = max(config.max_replicas, replicas) if config.max_replicas else most_replicas
     most_threads = config.threads or useful_threads(seconds)
     return Share(
         serving.name,

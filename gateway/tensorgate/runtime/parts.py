@@ -9,7 +9,7 @@ import numpy as np
 
 from tensorgate.contract.dtypes import Array, Tensors, is_ragged, objects
 from tensorgate.errors import GatewayError
-from tensorgate.runtime.calls import Answer, Caller, Form
+from tensorgate.runtime.calls import Answer, Caller, Form, Relay
 
 
 def slice_rows(tensors: Tensors, rows: int, size: int) -> list[Tensors]:
@@ -31,7 +31,7 @@ class Gather:
         return not self._missing or self._caller.gone
 
     def part(self, index: int) -> Caller:
-        return _Part(self, index)
+        return _Part(self._caller, self, index)
 
     def receive(self, index: int, answer: Answer, form: Form, row: int) -> None:
         if self.gone:
@@ -52,7 +52,7 @@ class Gather:
 
 
 @dataclass(slots=True)
-class _Part:
+class _Part(Relay):
     whole: Gather
     index: int
 

@@ -14,11 +14,13 @@ from tensorgate.errors import GatewayError, LoadError, ModelFailed, Overloaded, 
 from tensorgate.interface.interface import Interface, Prepared
 from tensorgate.interface.reader import ARRAYS, Reader
 from tensorgate.limits import MAX_QUEUED, MAX_QUEUED_BYTES
-from tensorgate.runtime.calls import Answer, Caller, Endpoint, Form, Target
+from tensorgate.observe.spans import Span
+from tensorgate.runtime.calls import Answer, Caller, Endpoint, Form, Relay, Target
 from tensorgate.runtime.codecs import Codecs
 from tensorgate.runtime.intake import Intake
 from tensorgate.runtime.parts import Gather
 from tensorgate.runtime.pipeline_plan import pipeline_recipe
+from tensorgate.runtime.tally import Tally
 
 
 class Pipeline:
@@ -30,6 +32,7 @@ class Pipeline:
         self.failure: LoadError | None = None
         self.interface: Interface | None = None
         self.find = find
+        self.tally = Tally()
         self.empty: dict[str, Tensors] = {}
         """Each stage's outputs for no rows."""
         self._codecs = codecs
@@ -78,7 +81,10 @@ class Pipeline:
     def _start(self, prepared: Prepared, caller: Caller) -> None:
         gather = Gather(caller, len(prepared.parts))
         for index, part in enumerate(prepared.parts):
-            form = Form.of(part, prepared.outputs, prepared.notes, prepared.extras)
+            form = Form.of(part, prepared)
+            if not index:
+                self.tally.requests += 1
+                self.tally.count_reading(form.reading, form.kinds, 1)
             _Run(self, form, dict(part), caller if len(prepared.parts) == 1 else gather.part(index)).advance()
 
     def describe(self) -> dict[str, Any]:
@@ -120,7 +126,10 @@ class _Run:
             if any(array.shape[:1] == (0,) for array in inputs.values()):
                 self.receive(name, self._pipeline.empty[name])
             else:
-                self._pipeline.find(stages[name].model).submit(ARRAYS, inputs, _Stage(self, name))
+                span = self.caller.trace and self.caller.trace.begin(name)
+                self._pipeline.find(stages[name].model).submit(
+                    ARRAYS, inputs, _Stage(self.caller, self, name, span)
+                )
         if not self.over and all(source in values for source in self._wanted.values()):
             self.over = True
             outputs = {name: values[source] for name, source in self._wanted.items()}
@@ -140,17 +149,27 @@ class _Run:
 
 
 @dataclass(slots=True)
-class _Stage:
+class _Stage(Relay):
     run: _Run
     name: str
+    span: Span | None
 
     @property
     def gone(self) -> bool:
-        return self.run.over or self.run.caller.gone
+        return self.run.over or self.caller.gone
+
+    @property
+    def trace(self) -> Span | None:
+        return self.span
 
     def resolve(self, answer: Answer, form: Form, row: int) -> None:
+        if self.span is not None:
+            answer.trace(self.span, form)
+            self.span.finish()
         self.run.receive(self.name, answer.select(form, row))
         self.run.advance()
 
     def reject(self, error: GatewayError) -> None:
+        if self.span is not None:
+            self.span.finish(error.code)
         self.run.fail(self.name, error)

@@ -21,6 +21,8 @@ from pathlib import Path
 from typing import Any
 
 from tensorgate.errors import GatewayError, LoadError, TimedOut, WorkerDied
+from tensorgate.observe.logs import without_tensors
+from tensorgate.runtime.machine import is_stopped
 from tensorgate.worker import bootstrap
 from tensorgate.worker.channel import Channel, create_memory
 
@@ -74,8 +76,8 @@ class Worker(asyncio.SubprocessProtocol):
     def __init__(self, launch: Launch, channel: Channel) -> None:
         self._loop = asyncio.get_running_loop()
         self.alive = True
-        self.seconds = 0.0
-        """How long the process spent on its last successful call."""
+        self.seconds = self.model_seconds = 0.0
+        """How long the process spent on its last successful call, and of that in its model."""
         self.exited: asyncio.Future[str] = self._loop.create_future()
         self._launch = launch
         self._channel = channel
@@ -166,13 +168,13 @@ class Worker(asyncio.SubprocessProtocol):
             self._loop.call_later(_STOP_SECONDS, self.kill)
             return
         if status == "ok":
-            self.seconds = detail
+            self.seconds, self.model_seconds = detail
         elif status == "load":
             result = LoadError(result, detail)
         else:
             result = GatewayError.from_code(status, result)
             if detail:
-                log.error("[%s] %s", self._launch.label, detail.rstrip())
+                log.error("[%s] %s", self._launch.label, without_tensors(detail.rstrip()))
         self._finish(result)
 
     def _finish(self, result: Any) -> None:
@@ -183,7 +185,10 @@ class Worker(asyncio.SubprocessProtocol):
             done(result)
 
     def _give_up(self, timeout: float) -> None:
-        self.kill(TimedOut(f"no answer within the timeout of {timeout:g} s"))
+        # A process that was stopped from outside says nothing about its request.
+        self.kill(
+            None if is_stopped(self.pid) else TimedOut(f"no answer within the timeout of {timeout:g} s")
+        )
 
     def _hang_up(self) -> None:
         if self.alive:
@@ -204,6 +209,7 @@ class Worker(asyncio.SubprocessProtocol):
         self._partial_line = rest[:_MAX_LINE_BYTES]
         for line in filter(bytes.strip, lines):
             text = "".join(filter(str.isprintable, line[:_MAX_LINE_BYTES].decode(errors="replace")))
+            text = without_tensors(text)
             if not _NATIVE_FRAME.match(text):  # a hundred of these would push out the line with the cause
                 self._last_lines.append(text)
             log.log(self._launch.log_level, "[%s] %s", self._launch.label, text)

@@ -13,7 +13,7 @@ import numpy as np
 from tensorgate.contract.dtypes import Tensors
 from tensorgate.errors import BadInput, GatewayError
 from tensorgate.interface.interface import Interface
-from tensorgate.interface.reader import read_request
+from tensorgate.interface.reader import prepare_body
 from tensorgate.limits import pixel_allowance
 from tensorgate.registry import Registry
 from tensorgate.runtime.calls import Form
@@ -52,19 +52,19 @@ class ReadingHost:
         rows = 0
         for body in bodies:
             try:
-                prepared = self._interface.prepare(read_request(read, options, body, self._interface))
+                prepared = prepare_body(read, options, body, self._interface)[1]
             except GatewayError as error:
                 outcomes.append(
                     ["refused", error.code, error.message] if isinstance(error, BadInput) else None
                 )
                 continue
-            form = Form.of(prepared.parts[0], prepared.outputs, prepared.notes, prepared.extras)
+            form = Form.of(prepared.parts[0], prepared)
             alike = form.key == next(iter(forms.values()), form).key
             if len(prepared.parts) == 1 and alike and rows + form.rows <= max_rows:
                 forms[len(outcomes)] = form
                 parts += prepared.parts
                 rows += form.rows
-            outcomes.append(["prepared", prepared.parts, prepared.outputs, prepared.notes, prepared.extras])
+            outcomes.append(["prepared", *prepared.fields()])
         if not parts:
             return [outcomes, {}]
         outputs = self.predict(
@@ -73,5 +73,5 @@ class ReadingHost:
         if len(parts) > 1 and any(array.shape[:1] != (rows,) for array in outputs.values()):
             return [outcomes, {}]
         for index, form in forms.items():
-            outcomes[index] = ["ran", form.rows, form.outputs, form.notes, form.extras]
+            outcomes[index] = ["ran", form.rows, form.outputs, form.notes, form.extras, form.reading[:2]]
         return [outcomes, outputs]

@@ -15,7 +15,7 @@ from typing import Any
 from tensorgate.config.schema import RouteConfig
 from tensorgate.errors import GatewayError, LoadError, ModelFailed, Unavailable
 from tensorgate.interface.reader import Reader
-from tensorgate.runtime.calls import Answer, Caller, Endpoint, Form, Target
+from tensorgate.runtime.calls import Caller, Endpoint, Relay, Target
 from tensorgate.runtime.shadow import Shadow
 
 
@@ -116,18 +116,10 @@ class _Split:
 
 
 @dataclass(slots=True)
-class _FallingBack:
-    caller: Caller
+class _FallingBack(Relay):
     fallback: Target
     reader: Reader
     body: Any
-
-    @property
-    def gone(self) -> bool:
-        return self.caller.gone
-
-    def resolve(self, answer: Answer, form: Form, row: int) -> None:
-        self.caller.resolve(answer, form, row)
 
     def reject(self, error: GatewayError) -> None:
         # Not a request that killed or hung a worker: it would do the same to the fallback.

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from tensorgate.contract.dtypes import Tensors, total_bytes
-from tensorgate.errors import GatewayError, ModelFailed, Overloaded
+from tensorgate.errors import GatewayError, ModelFailed, TooLarge
 from tensorgate.interface.interface import Interface, Prepared
 from tensorgate.interface.reader import Reader
-from tensorgate.limits import MAX_QUEUED, MAX_QUEUED_BYTES
+from tensorgate.limits import MAX_BATCHES, MAX_ROWS
+from tensorgate.observe.spans import Reading, Run
 from tensorgate.runtime.batcher import Batcher, Policy
 from tensorgate.runtime.calls import Answer, Caller, Form, Job, as_gateway_error
 from tensorgate.runtime.codecs import INLINE_BYTES, Codecs, import_string
@@ -19,6 +22,8 @@ from tensorgate.runtime.fleet import Fleet
 from tensorgate.runtime.intake import Intake
 from tensorgate.runtime.lookalikes import Lookalikes
 from tensorgate.runtime.parts import Gather, slice_rows
+from tensorgate.runtime.process import Worker
+from tensorgate.runtime.quarantine import Quarantine
 from tensorgate.worker.channel import Rows
 
 _INLINE_OUTPUT_BYTES = 256 << 10
@@ -41,6 +46,7 @@ class Serving:
         self.interface = interface
         self.fleet = fleet
         self.batcher = Batcher(name, fleet, policy, self._call_for, self._deliver)
+        self.quarantine = Quarantine(name, self.batcher, self._batcher_for)
         self.slice_rows = 0
         """A request with more rows than this runs in slices, while batching is on."""
         self._workers_read = workers_read
@@ -52,7 +58,19 @@ class Serving:
 
     @property
     def is_idle(self) -> bool:
-        return self.batcher.is_idle and not (self._intake.waiting or self._finishing)
+        pen = self.quarantine.pen
+        return self.batcher.is_idle and not (
+            self._intake.waiting or self._finishing or (pen and not pen.is_idle)
+        )
+
+    @property
+    def queued(self) -> int:
+        return self.batcher.queued + self._intake.waiting
+
+    def _batcher_for(self, fleet: Fleet) -> Batcher:
+        batcher = Batcher(self.name, fleet, replace(self.batcher.policy), self._call_for, self._deliver)
+        batcher.tally = self.batcher.tally
+        return batcher
 
     def submit(self, reader: Reader, body: Any, caller: Caller) -> None:
         lookalikes = self._lookalikes
@@ -84,36 +102,41 @@ class Serving:
         parts, whole = prepared.parts, None
         if len(parts) == 1:
             job = _job(caller, parts[0], prepared)
-            if job.form.rows <= self.slice_rows or not self.batcher.policy.max_rows:
+            is_whole = job.form.rows <= self.slice_rows or not self.batcher.policy.max_rows
+            if job.form.rows > (
+                most := MAX_ROWS if is_whole else min(MAX_ROWS, MAX_BATCHES * self.slice_rows)
+            ):
+                caller.reject(TooLarge(f"the request has {job.form.rows} rows; this model's limit is {most}"))
+                return None
+            if is_whole:
                 self._enqueue([job])
                 return job
             parts, whole = slice_rows(parts[0], job.form.rows, self.slice_rows), partial(self._run_whole, job)
         if self._admits(caller):
             gather = Gather(caller, len(parts), whole)
             for index, part in enumerate(parts):
-                self.batcher.add([_job(gather.part(index), part, prepared)])
+                self._add([_job(gather.part(index), part, prepared)])
         return None
 
     def _run_whole(self, job: Job) -> None:
         self.batcher.stop_batching()
-        self.batcher.add([job])
+        self._add([job])
 
     def _enqueue(self, jobs: list[Job]) -> None:
-        if self._admits(jobs[0].caller):
-            self.batcher.add(jobs)
+        if refusal := self.batcher.refusal(self._intake.waiting, self._intake.waiting_bytes):
+            for job in jobs:
+                job.caller.reject(refusal)
         else:
-            for job in jobs[1:]:
-                self._admits(job.caller)
+            self._add(jobs)
+
+    def _add(self, jobs: list[Job]) -> None:
+        if not self.quarantine.active or (jobs := self.quarantine.sort(jobs)):
+            self.batcher.add(jobs)
 
     def _admits(self, caller: Caller) -> bool:
-        if (
-            self.batcher.queued + self._intake.waiting < MAX_QUEUED
-            and self.batcher.queued_bytes + self._intake.waiting_bytes < MAX_QUEUED_BYTES
-        ):
-            return True
-        limits = f"{MAX_QUEUED} requests or {MAX_QUEUED_BYTES >> 20} MiB"
-        caller.reject(Overloaded(f"the queue of model '{self.name}' is at its limit of {limits}"))
-        return False
+        if refusal := self.batcher.refusal(self._intake.waiting, self._intake.waiting_bytes):
+            caller.reject(refusal)
+        return refusal is None
 
     def _call_for(self, jobs: list[Job]) -> tuple[str, Any]:
         form = jobs[0].form
@@ -135,80 +158,89 @@ class Serving:
             return "extension", ("predict", tensors)
         return "predict", (self.interface.for_model(tensors), self.interface.output_tensors)
 
-    def _deliver(self, jobs: list[Job], result: Any) -> None:
+    def _deliver(self, jobs: list[Job], result: Any, worker: Worker) -> None:
+        model, rest = worker.model_seconds, worker.seconds - worker.model_seconds
         if isinstance(reader := jobs[0].form.key, Reader):
-            self._deliver_read(reader, jobs, *result)
+            if ran := self._sort_out(reader, jobs, result[0]):
+                rest -= sum(job.form.reading.parse + job.form.reading.steps for job in ran)
+                self._answer(ran, result[1], Run(model, rest * self._workers_finish))
         elif self._workers_finish:
-            self._answer(jobs, result)
+            self._answer(jobs, result, Run(model, rest))
         else:
-            self._finish(jobs, result)
+            self._finish(jobs, result, worker.seconds)
 
-    def _deliver_read(self, reader: Reader, jobs: list[Job], outcomes: list[Any], outputs: Tensors) -> None:
+    def _sort_out(self, reader: Reader, jobs: list[Job], outcomes: list[Any]) -> list[Job]:
+        """Of the bodies that a worker has read, returns those that it also ran, and sends the rest on."""
         ran = []
         for job, outcome in zip(jobs, outcomes, strict=True):
             match outcome:
-                case ["ran", rows, *details]:
-                    ran.append(Job(job.caller, Form((), (), rows, 0, *details), ()))
+                case ["ran", rows, outputs, notes, extras, [parse, steps]]:
+                    form = Form(
+                        (), (), rows, 0, outputs, notes, extras, Reading(parse, steps, after_queue=True)
+                    )
+                    ran.append(Job(job.caller, form, ()))
                 case ["refused", code, message]:
                     job.caller.reject(GatewayError.from_code(code, message))
                 case ["prepared", *fields]:
                     self._start(Prepared(*fields), job.caller)
                 case _:
                     self._intake.read_in_codec(reader, job.arrays[0], job.caller, self._start)
-        if ran:
-            self._answer(ran, outputs)
+        return ran
 
-    def _finish(self, jobs: list[Job], outputs: Tensors) -> None:
+    def _finish(self, jobs: list[Job], outputs: Tensors, model_seconds: float) -> None:
         interface = self.interface
         sides = {name: _column(jobs, name) for name in interface.sides}
         if not interface.has_output_steps:
-            self._answer(jobs, interface.finish(outputs, sides))
-        elif interface.heavy_outputs or sum(map(total_bytes, outputs.values())) > _INLINE_OUTPUT_BYTES:
-            self._finishing += 1
+            self._answer(jobs, interface.finish(outputs, sides), Run(model_seconds))
+            return
+        started = perf_counter()
 
-            def done(result: Any) -> None:
-                self._finishing -= 1
-                self._finished(jobs, outputs, result)
+        def done(result: Any) -> None:
+            self._finishing -= 1
+            self._finished(jobs, outputs, result, Run(model_seconds, perf_counter() - started))
 
+        self._finishing += 1
+        if interface.heavy_outputs or sum(map(total_bytes, outputs.values())) > _INLINE_OUTPUT_BYTES:
             self._codecs.submit(self._intake.shared, "finish", (outputs, sides), done)
-        else:
-            result: Tensors | Exception
-            try:
-                result = interface.finish(outputs, sides)
-            except Exception as error:
-                result = error
-            self._finished(jobs, outputs, result)
+            return
+        result: Tensors | Exception
+        try:
+            result = interface.finish(outputs, sides)
+        except Exception as error:
+            result = error
+        done(result)
 
-    def _finished(self, jobs: list[Job], outputs: Tensors, result: Tensors | Exception) -> None:
+    def _finished(self, jobs: list[Job], outputs: Tensors, result: Tensors | Exception, run: Run) -> None:
         if len(jobs) > 1 and not isinstance(result, Exception):
             rows = sum(job.form.rows for job in jobs)
             if any(array.shape[:1] != (rows,) for array in result.values()):
                 result = ModelFailed("a step changed the number of rows")
         if not isinstance(result, Exception):
-            self._answer(jobs, result)
+            self._answer(jobs, result, run)
         elif len(jobs) == 1:
             jobs[0].caller.reject(as_gateway_error(result))
         else:  # a step failed on someone's rows, so each request gets the steps alone
             row = 0
             for job in jobs:
-                self._finish(
-                    [job], {name: array[row : row + job.form.rows] for name, array in outputs.items()}
-                )
+                own = {name: array[row : row + job.form.rows] for name, array in outputs.items()}
+                self._finish([job], own, run.model)
                 row += job.form.rows
 
-    def _answer(self, jobs: list[Job], outputs: Tensors) -> None:
-        form, row = jobs[0].form, 0
-        alike = len(jobs) > 1 and form.rows == 1 and all([job.form is form for job in jobs])  # noqa: C419
-        answer = Answer(self.name, self.version, outputs, len(jobs), alike)
+    def _answer(self, jobs: list[Job], outputs: Tensors, run: Run) -> None:
+        form, row, count, tally = jobs[0].form, 0, len(jobs), self.batcher.tally
+        one_form = count == 1 or all([job.form is form for job in jobs])  # noqa: C419
+        answer = Answer(self.name, self.version, outputs, count, one_form and count > 1 == form.rows, run)
         for job in jobs:
             job.caller.resolve(answer, job.form, row)
             row += job.form.rows
+        tally.model_seconds += run.model * count
+        tally.steps_seconds += run.steps * count
+        for job in jobs[:1] if one_form else jobs:
+            tally.count_reading(job.form.reading, job.form.kinds, count if one_form else 1)
 
 
 def _job(caller: Caller, tensors: Tensors, prepared: Prepared) -> Job:
-    return Job(
-        caller, Form.of(tensors, prepared.outputs, prepared.notes, prepared.extras), tuple(tensors.values())
-    )
+    return Job(caller, Form.of(tensors, prepared), tuple(tensors.values()))
 
 
 def _column(jobs: list[Job], name: str) -> Any:

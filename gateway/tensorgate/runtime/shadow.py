@@ -14,7 +14,7 @@ from tensorgate.contract.dtypes import Tensors, total_bytes
 from tensorgate.contract.samples import Agreement
 from tensorgate.errors import GatewayError
 from tensorgate.interface.reader import Reader
-from tensorgate.runtime.calls import Answer, Caller, Endpoint, Form
+from tensorgate.runtime.calls import Answer, Caller, Endpoint, Form, Relay
 
 _MAX_IN_FLIGHT = 8
 # Answers are compared on the event loop, so of a larger one only the first rows are.
@@ -34,7 +34,7 @@ class Shadow:
             self.shed += 1
             return caller
         self.in_flight += 1
-        return _Primary(self, reader, body, caller, time.perf_counter())
+        return _Primary(caller, self, reader, body, time.perf_counter())
 
     def describe(self) -> dict[str, Any]:
         outputs = {
@@ -56,26 +56,19 @@ class Shadow:
 
 
 @dataclass(slots=True)
-class _Primary:
+class _Primary(Relay):
     shadow: Shadow
     reader: Reader
     body: Any
-    caller: Caller
     started: float
 
-    @property
-    def gone(self) -> bool:
-        return self.caller.gone
-
     def resolve(self, answer: Answer, form: Form, row: int) -> None:
+        client = self.client
         self.caller.resolve(answer, form, row)
         now = time.perf_counter()
         self.shadow.in_flight += 1
-        copy = _Copy(self.shadow, answer.select(form, row), now - self.started, now)
+        copy = _Copy(self.shadow, answer.select(form, row), now - self.started, now, client)
         asyncio.get_running_loop().call_soon(self.shadow.model.submit, self.reader, self.body, copy)
-
-    def reject(self, error: GatewayError) -> None:
-        self.caller.reject(error)
 
     def __del__(self) -> None:  # a caller that has gone is dropped without a word
         self.shadow.in_flight -= 1
@@ -88,7 +81,9 @@ class _Copy:
     primary_seconds: float
     started: float
 
+    client: str
     gone = False
+    trace = None
 
     def resolve(self, answer: Answer, form: Form, row: int) -> None:
         shadow, found = self.shadow, answer.select(form, row)

@@ -7,11 +7,12 @@ from typing import Any
 from tensorgate.contract.dtypes import Tensors
 from tensorgate.contract.samples import sample_tensors
 from tensorgate.errors import GatewayError
-from tensorgate.interface.interface import Interface
+from tensorgate.interface.interface import Interface, Prepared
 from tensorgate.runtime import probe
 from tensorgate.runtime.batcher import Batcher, Policy
 from tensorgate.runtime.calls import Answer, Form, Job, Waiter
 from tensorgate.runtime.fleet import LOAD_SECONDS, Fleet
+from tensorgate.runtime.process import Worker
 
 
 class Trials:
@@ -29,7 +30,9 @@ class Trials:
 
     async def run(self, tensors: Tensors) -> Tensors:
         waiter, before = Waiter(), self._batcher.busy_seconds
-        self._batcher.add([Job(waiter, Form.of(tensors, self._outputs, {}), tuple(tensors.values()))])
+        self._batcher.add(
+            [Job(waiter, Form.of(tensors, Prepared([], self._outputs, {})), tuple(tensors.values()))]
+        )
         outputs = await waiter.future
         self._latest = self._batcher.busy_seconds - before
         self.fastest = min(self.fastest or self._latest, self._latest)
@@ -60,5 +63,5 @@ class Trials:
     def _call_for(self, jobs: list[Job]) -> tuple[str, Any]:
         return "predict", (dict(zip(jobs[0].form.names, jobs[0].arrays, strict=True)), self._outputs)
 
-    def _deliver(self, jobs: list[Job], outputs: Tensors) -> None:
+    def _deliver(self, jobs: list[Job], outputs: Tensors, worker: Worker) -> None:
         jobs[0].caller.resolve(Answer("", "", outputs), jobs[0].form, 0)

@@ -212,6 +212,7 @@ class Version:
             "workers": [worker.pid for worker in serving.fleet.workers if worker.alive],
             "threads": serving.fleet.threads,
             "restarts": serving.fleet.restarts,
+            "queued": serving.queued,
             "notes": self.loaded.notes,
             "statistics": asdict(serving.batcher.tally),
         }

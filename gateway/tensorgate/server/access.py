@@ -15,7 +15,9 @@ from tensorgate.config.fields import read_duration
 from tensorgate.config.server import KeyConfig
 from tensorgate.errors import BadRequest, Forbidden, RateLimited, Unauthorized, quote
 from tensorgate.interface.reader import Reader
-from tensorgate.runtime.calls import Caller, Endpoint, Target
+from tensorgate.observe.logs import keep_secret
+from tensorgate.observe.visits import new_id
+from tensorgate.runtime.calls import Admission, Caller, Endpoint, Target
 from tensorgate.runtime.deadlines import WithDeadline
 from tensorgate.runtime.gateway import Gateway
 
@@ -28,6 +30,7 @@ DEADLINE_HEADER = "tensorgate-deadline"
 class _Grant:
     def __init__(self, secret: str, config: KeyConfig) -> None:
         self.digest = _digest(secret)
+        self.name = new_id()
         self.models = config.models
         self.rate = config.rate
         self._tokens = max(config.rate or 0, 1)
@@ -66,6 +69,7 @@ class Access:
         config = self._gateway.config.server
         self._grants = [_Grant(secret, key) for key in config.keys for secret in key.secrets()]
         self._admins = [_Grant(secret, key) for key in config.admin_keys for secret in key.secrets()]
+        keep_secret(secret for key in (*config.keys, *config.admin_keys) for secret in key.secrets())
         self._allowed = {_hostname(host) or host for host in config.allowed_hosts}
         self._origins = config.cors
         self._own_name = config.host.lower()
@@ -85,8 +89,7 @@ class Access:
             raise Forbidden("management calls are off; `server.admin_keys` turns them on")
         _matching(self._admins, headers)
 
-    def gate(self, endpoint: Endpoint, headers: Headers) -> Target:
-        """The way into `endpoint` for requests with these headers."""
+    def gate(self, endpoint: Endpoint, headers: Headers) -> Admission:
         grant = self.check(headers, endpoint.name)
         target = endpoint.for_headers(headers)
         if (deadline := headers.get(DEADLINE_HEADER)) is not None:
@@ -94,7 +97,9 @@ class Access:
                 target = WithDeadline(target, read_duration(deadline))
             except ValueError:
                 raise BadRequest(f"the deadline {quote(deadline)} is not a duration such as 500ms") from None
-        return _Metered(target, grant) if grant and grant.rate else target
+        return Admission(
+            _Metered(target, grant) if grant and grant.rate else target, grant.name if grant else None
+        )
 
     def _check_browser(self, host: str | None, origin: str | None) -> None:
         """Without keys, any web page could post here, directly or through a name that it points at us."""

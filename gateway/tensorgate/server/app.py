@@ -22,7 +22,9 @@ from starlette.types import ASGIApp, Lifespan, Receive, Scope, Send
 from tensorgate.config.loader import ConfigSource, read_target
 from tensorgate.console.routes import console_routes
 from tensorgate.errors import GatewayError, MethodNotAllowed, NotFound, quote
+from tensorgate.observe.visits import REQUEST_ID, refuse
 from tensorgate.protocols import v1
+from tensorgate.protocols.dialects import find_dialect
 from tensorgate.protocols.http import write_error
 from tensorgate.protocols.rest.openapi import openapi_routes
 from tensorgate.protocols.rest.routes import rest_routes
@@ -31,6 +33,7 @@ from tensorgate.protocols.v2.tensors import HEADER_LENGTH
 from tensorgate.runtime.gateway import Gateway
 from tensorgate.server.access import EVERY_MODEL, Access
 from tensorgate.server.admin import admin_routes
+from tensorgate.server.metrics import metrics_routes
 from tensorgate.server.predict_route import predict_route
 
 _OPEN_PATHS = ("/health/live", "/health/ready", "/v2/health/live", "/v2/health/ready", "/")
@@ -68,7 +71,11 @@ def create_app(config: str | PathLike[str]) -> Starlette:
 def build_app(gateway: Gateway, access: Access, lifespan: Lifespan[Starlette] | None = None) -> Starlette:
     origins = gateway.config.server.cors
     cors = Middleware(
-        CORSMiddleware, origins, ["GET", "POST"], ["*"], expose_headers=[HEADER_LENGTH, "tensorgate-model"]
+        CORSMiddleware,
+        origins,
+        ["GET", "POST"],
+        ["*"],
+        expose_headers=[HEADER_LENGTH, "tensorgate-model", REQUEST_ID, "server-timing"],
     )
     known: list[BaseRoute] = [
         *rest_routes(gateway),
@@ -76,10 +83,10 @@ def build_app(gateway: Gateway, access: Access, lifespan: Lifespan[Starlette] | 
         *v2.routes(gateway),
         *v1.routes(gateway),
     ]
-    known += [*openapi_routes(gateway), *console_routes(gateway, access)]
+    known += [*metrics_routes(gateway), *openapi_routes(gateway), *console_routes(gateway, access)]
     app = Starlette(
         routes=[*known, predict_route(gateway, access)],
-        middleware=[cors] * bool(origins) + [Middleware(_Guard, access)],
+        middleware=[cors] * bool(origins) + [Middleware(_Guard, gateway, access)],
         exception_handlers=dict.fromkeys(
             (GatewayError, HTTPException, ClientDisconnect, Exception), _on_error
         ),
@@ -90,20 +97,23 @@ def build_app(gateway: Gateway, access: Access, lifespan: Lifespan[Starlette] | 
 
 
 class _Guard:
-    def __init__(self, app: ASGIApp, access: Access) -> None:
+    def __init__(self, app: ASGIApp, gateway: Gateway, access: Access) -> None:
         self._app = app
+        self._gateway = gateway
         self._access = access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope.get("path", "").removeprefix(scope.get("root_path", ""))
         if scope["type"] == "http" and path not in _OPEN_PATHS and not _CONSOLE_FILES.match(path):
-            named = _MODEL_PATH.match(path)
+            named, headers = _MODEL_PATH.match(path), Headers(scope=scope)
             try:
-                self._access.check(
-                    Headers(scope=scope), EVERY_MODEL if path in _LISTINGS else named and named[1]
-                )
+                self._access.check(headers, EVERY_MODEL if path in _LISTINGS else named and named[1])
             except GatewayError as error:
-                await _error_response(error)(scope, receive, send)
+                response = _error_response(error)
+                if scope["method"] == "POST" and (asked := find_dialect(path)):
+                    watch = self._gateway.observer.watch(asked[1], asked[0].name, headers)
+                    response.headers.update(refuse(watch, error))
+                await response(scope, receive, send)
                 return
         await self._app(scope, receive, send)
 

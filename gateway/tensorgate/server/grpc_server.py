@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator
 from typing import Any
 
 import grpc
@@ -12,16 +12,17 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from tensorgate.errors import GatewayError, NotFound
-from tensorgate.interface.reader import Reader
+from tensorgate.limits import MAX_HEAD_BYTES
 from tensorgate.protocols.paddle import grpc as paddle
 from tensorgate.protocols.protobuf import POOL, Service
 from tensorgate.protocols.v2 import grpc as v2
-from tensorgate.runtime.calls import Answer, Form, as_gateway_error
+from tensorgate.runtime.calls import as_gateway_error
 from tensorgate.runtime.gateway import Gateway
-from tensorgate.runtime.process import settle
 from tensorgate.server.access import Access
+from tensorgate.server.grpc_call import GrpcCall, Port
 
 _SERVICES = (v2.SERVICE, paddle.SERVICE)
+_MAX_CALLS_ON_A_CONNECTION = 1024
 _CODES = {
     400: grpc.StatusCode.INVALID_ARGUMENT,
     401: grpc.StatusCode.UNAUTHENTICATED,
@@ -34,54 +35,6 @@ _CODES = {
 }
 
 POOL.AddSerializedFile(health_pb2.DESCRIPTOR.serialized_pb)
-
-
-class _Call:
-    """One call, as its handler's way into the gateway and as the core's caller."""
-
-    def __init__(self, gateway: Gateway, access: Access, service: str | None, context: Any) -> None:
-        self.gateway = gateway
-        self.service = service
-        self._access = access
-        self._headers = {key: value for key, value in context.invocation_metadata() if isinstance(value, str)}
-        self._reply: asyncio.Future[bytes]
-
-    def admit(self, name: str | None) -> None:
-        self._access.check(self._headers, name)
-
-    async def manage(self, action: str, name: str, parameters: Sequence[str]) -> None:
-        self._access.check_admin(self._headers)
-        await self.gateway.manage(action, name, parameters)
-
-    async def predict(
-        self,
-        name: str,
-        version: str | None,
-        reader: Reader,
-        body: bytes,
-        write: Callable[..., bytes],
-        binary: bool,
-    ) -> bytes:
-        self.admit(None)
-        self._write, self._binary = write, binary
-        self._reply = (
-            asyncio.get_running_loop().create_future()
-        )  # cancelled with the call, at its deadline too
-        self._access.gate(self.gateway.find(name, version), self._headers).submit(reader, body, self)
-        return await self._reply
-
-    @property
-    def gone(self) -> bool:
-        return self._reply.done()
-
-    def resolve(self, answer: Answer, form: Form, row: int) -> None:
-        facts = answer.facts(form) | ({} if self._binary else {"weight": 100})
-        self.gateway.codecs.write(
-            self._write, facts, answer.select(form, row), self._binary, settle(self._reply)
-        )
-
-    def reject(self, error: GatewayError) -> None:
-        settle(self._reply)(error)
 
 
 class _Health(health_pb2_grpc.HealthServicer):  # type: ignore[misc]
@@ -116,8 +69,18 @@ def _full_name(service: Service) -> str:
 async def start_grpc(gateway: Gateway, access: Access, port: int, service: str | None) -> tuple[Any, int]:
     """A running server, and its port. Raises `RuntimeError` if the port cannot be had."""
     config = gateway.config.server
-    limit = min(int(config.max_body), 2**31 - 1)
-    server = grpc.aio.server(options=[("grpc.max_receive_message_length", limit), ("grpc.so_reuseport", 0)])
+    options = {
+        "grpc.max_receive_message_length": min(int(config.max_body), 2**31 - 1),
+        "grpc.max_metadata_size": MAX_HEAD_BYTES,
+        "grpc.absolute_max_metadata_size": MAX_HEAD_BYTES,
+        "grpc.max_allowed_incoming_connections": config.max_connections,
+        "grpc.max_concurrent_streams": _MAX_CALLS_ON_A_CONNECTION,
+        "grpc.server_handshake_timeout_ms": int(config.read_timeout * 1000),
+        "grpc.so_reuseport": 0,
+        "grpc.enable_channelz": 0,
+    }
+    server = grpc.aio.server(options=list(options.items()))
+    shared = Port(gateway, access, service)
 
     async def abort(context: Any, error: Exception) -> None:
         failure = as_gateway_error(error)
@@ -125,17 +88,24 @@ async def start_grpc(gateway: Gateway, access: Access, port: int, service: str |
 
     def method(handler: Any) -> Any:
         async def unary(body: bytes, context: Any) -> Any:
+            call = GrpcCall(shared, context)
             try:
-                return await handler(_Call(gateway, access, service, context), body)
+                return await handler(call, body)
             except Exception as error:
                 await abort(context, error)
+            finally:
+                if call.started:
+                    call.abandon()
 
         async def streaming(bodies: Any, context: Any) -> AsyncIterator[bytes]:
+            call = GrpcCall(shared, context)
             try:
-                async for reply in handler(_Call(gateway, access, service, context), bodies):
+                async for reply in handler(call, bodies):
                     yield reply
             except GatewayError as error:
                 await abort(context, error)
+            finally:
+                call.abandon()
 
         if inspect.isasyncgenfunction(handler):
             return grpc.stream_stream_rpc_method_handler(streaming)

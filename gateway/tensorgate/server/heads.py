@@ -5,8 +5,9 @@ from __future__ import annotations
 import httptools
 
 from tensorgate.errors import GatewayError
+from tensorgate.observe.visits import ONE_OFF_HEADERS, refuse
 from tensorgate.protocols.dialects import find_dialect, plan_request
-from tensorgate.protocols.http import Plan
+from tensorgate.protocols.http import Headers, Plan, write_error
 from tensorgate.runtime.gateway import Gateway
 from tensorgate.server.access import Access
 from tensorgate.server.predict_route import PADDLE_CPP_PATH
@@ -39,16 +40,23 @@ class Heads:
             headers = request.headers
             if not (match and request.plain and "content-length" in headers) or headers.keys() & _FOR_UVICORN:
                 return None
-            target = self._access.gate(self._gateway.find(*match[1:]), headers)
-            plan = plan_request(self._gateway, target, match[0], query, headers)
+            admission = self._access.gate(self._gateway.find(*match[1:]), headers)
+            plan = plan_request(self._gateway, match[1], admission, match[0], query, headers)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade, UnicodeDecodeError, GatewayError):
             return None
         finally:
             del request.parser
-        if len(self.known) == _MAX_KNOWN:
-            self.known.clear()
-        meaning = self.known[head] = (plan, int(headers["content-length"]))
+        meaning = (plan, int(headers["content-length"]))
+        if not headers.keys() & ONE_OFF_HEADERS:
+            if len(self.known) == _MAX_KNOWN:
+                self.known.clear()
+            self.known[head] = meaning
         return meaning
+
+    def refuse(self, error: GatewayError) -> tuple[int, Headers, bytes]:
+        """The reply to a connection whose request never became whole."""
+        status, headers, body = write_error(error)
+        return status, {**headers, **refuse(self._gateway.observer.watch("", "http", {}), error)}, body
 
 
 class _Head:

@@ -8,44 +8,73 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Mapping
+from itertools import count
 from typing import Any
 
 import numpy as np
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
+from tensorgate.errors import BadRequest, ClientLeft, GatewayError, HeadTooLarge
+from tensorgate.limits import MAX_HEAD_BYTES
+from tensorgate.observe.visits import new_id
 from tensorgate.protocols.http import Exchange
+from tensorgate.server.door import Door
 from tensorgate.server.heads import Heads
 
-_IDLE, _BODY, _ANSWERING, _STALLED, _ASGI = range(5)
-
-_OK_JSON = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b"
+_IDLE, _BODY, _ANSWERING, _STALLED, _ASGI, _LEAVING = range(6)
+_OK_JSON = (
+    b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\nx-request-id: %b-%%d\r\n"
+    b"content-length: %%d\r\n\r\n%%b"
+)
 _MAX_BACKLOG_BYTES = 1 << 20
 _MAX_COPIED_BYTES = 1 << 16
+# Closing while a client still sends would reset the connection, and it would never read why.
+_LINGER_SECONDS = 1
 
 
 class Lane(HttpToolsProtocol):
-    def __init__(self, heads: Heads, **uvicorn: Any) -> None:
+    """What uvicorn makes for a connection. It hands the socket to a `_Connection`, and is fed by that."""
+
+    def __init__(self, heads: Heads, door: Door, **uvicorn: Any) -> None:
         super().__init__(**uvicorn)
+        self.in_message = self.in_head = False
         self._heads = heads
-        self._in_message = False
+        self._door = door
+        self._fault: GatewayError | None = None
         self._lane: _Connection
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._lane = _Connection(self, self._heads, transport)
+        self._lane = _Connection(self, self._heads, self._door, transport)
         transport.set_protocol(self._lane)
+        self._door.enter(self._lane)
 
     def on_message_begin(self) -> None:
-        self._in_message = True
+        self.in_message = self.in_head = True
         super().on_message_begin()
 
+    def on_headers_complete(self) -> None:
+        self.in_head = False
+        if len(self.url) + sum(len(name) + len(value) + 4 for name, value in self.headers) > MAX_HEAD_BYTES:
+            self._fault = _head_too_large()
+            raise self._fault  # uvicorn takes it for a parser error
+        super().on_headers_complete()
+
     def on_message_complete(self) -> None:
-        self._in_message = False
+        self.in_message = False
+        self._door.arrived(self._lane)
         super().on_message_complete()
+
+    def send_400_response(self, msg: str) -> None:
+        self._lane.turn_away(self._fault or BadRequest("the request is not valid HTTP/1.1"))
+
+    @property
+    def is_answering(self) -> bool:
+        return bool(self.pipeline) or not (self.cycle is None or self.cycle.response_complete)
 
     def hand_back(self) -> bool:
         """Whether uvicorn is between requests. If so, it stops watching the connection."""
-        if self._in_message or self.pipeline or not (self.cycle is None or self.cycle.response_complete):
+        if self.in_message or self.is_answering:
             return False
         self._unset_keepalive_if_required()
         return True
@@ -55,25 +84,32 @@ class Lane(HttpToolsProtocol):
             super().shutdown()
 
 
+def _head_too_large() -> GatewayError:
+    return HeadTooLarge(f"the URL and headers are larger than {MAX_HEAD_BYTES >> 10} KiB, the limit")
+
+
 class _Connection(asyncio.Protocol, Exchange):
     """The transport's protocol, and the caller for its one request in flight."""
 
-    def __init__(self, uvicorn: Lane, heads: Heads, transport: asyncio.Transport) -> None:
+    def __init__(self, uvicorn: Lane, heads: Heads, door: Door, transport: asyncio.Transport) -> None:
         self.gone = False
+        self.peer = uvicorn.client or ("", 0)
+        self.door = door
+        self.transport = transport
+        self.active = True
         self._uvicorn = uvicorn
         self._heads = heads
         self._known = heads.known
-        self.transport = transport
         self._write = transport.write
+        self._ok_json = _OK_JSON % new_id().encode()
+        self._next_number = count().__next__
         self._state = _IDLE
         self._chunks: list[bytes] = []
-        self._missing = 0
+        self._missing = self._unsent = 0
         self._backlog = bytearray()
         self._special = False
         """Something other than waiting for the next request follows the current reply."""
         self._closing = False
-        self.active = True
-        self._timer = uvicorn.loop.call_later(uvicorn.timeout_keep_alive, self._check_idle)
 
     def data_received(self, data: bytes) -> None:
         if self._state and not self._is_free_after(data):
@@ -82,16 +118,18 @@ class _Connection(asyncio.Protocol, Exchange):
         meaning = (self._known.get(head) or self._heads.read(head)) if separator else None
         if meaning is None:
             self._state = _ASGI
-            self._uvicorn.data_received(data)
+            self._feed_uvicorn(data)
             return
         plan, size = meaning
         self.plan = plan
         if len(body) == size:
             self._state = _ANSWERING
+            self.arrive(plan.watch)
             plan.target.submit(plan.reader, body, self)
         elif size - len(body) > _MAX_COPIED_BYTES:
             self._state = _BODY
             self.transport.set_protocol(_LargeBody(self, body, size))
+            self.door.arriving(self, len(body))
         else:
             self._state, self._missing = _BODY, size
             self._add_to_body(body)
@@ -100,13 +138,25 @@ class _Connection(asyncio.Protocol, Exchange):
         """Deals with data that arrives in the middle of something, unless that has just ended."""
         if self._state == _BODY:
             self._add_to_body(data)
+        elif self._state == _LEAVING:
+            pass
         elif self._state != _ASGI:
             self._keep_for_later(data)
         elif not self._uvicorn.hand_back() or self._uvicorn.flow.write_paused:
-            self._uvicorn.data_received(data)
+            self._feed_uvicorn(data)
         else:
             return True
         return False
+
+    def _feed_uvicorn(self, data: bytes) -> None:
+        uvicorn, self.active = self._uvicorn, True
+        size = self.door.arriving(self, len(data))
+        began_in_head = uvicorn.in_head
+        uvicorn.data_received(data)
+        if not uvicorn.in_message:
+            self.door.arrived(self)
+        elif self.door.arriving(self, 0) == size > MAX_HEAD_BYTES and began_in_head and uvicorn.in_head:
+            self.turn_away(_head_too_large())
 
     def _add_to_body(self, data: bytes) -> None:
         self.active = True
@@ -115,13 +165,17 @@ class _Connection(asyncio.Protocol, Exchange):
             data = data[: self._missing]
         self._chunks.append(data)
         self._missing -= len(data)
-        if not self._missing:
+        if self._missing:
+            self.door.arriving(self, len(data))
+        else:
             body = b"".join(self._chunks)
             self._chunks.clear()
             self.submit(body)
 
     def submit(self, body: bytes | memoryview) -> None:
         self._state = _ANSWERING
+        self.door.arrived(self)
+        self.arrive(self.plan.watch)
         self.plan.target.submit(self.plan.reader, body, self)
 
     def _keep_for_later(self, data: bytes) -> None:
@@ -131,29 +185,33 @@ class _Connection(asyncio.Protocol, Exchange):
             self._uvicorn.flow.pause_reading()
 
     def send_json(self, body: bytes) -> None:
-        if self._special or len(body) > _MAX_COPIED_BYTES:
+        if self._special or len(body) > _MAX_COPIED_BYTES or not self.watch.is_plain:
             super().send_json(body)
         else:
             self._state = _IDLE
             self.active = True
-            self._write(_OK_JSON % (len(body), body))
+            self.count_answer()
+            self._write(self._ok_json % (self._next_number(), len(body), body))
 
     def send(self, status: int, headers: Mapping[str, str], body: bytes) -> None:
         if self.gone or self.transport.is_closing():
             return
+        self._state = _STALLED
+        self.active = True
+        self._write_reply(status, headers, body)
+        if self._closing:
+            self.transport.close()
+        else:
+            self._uvicorn.loop.call_soon(self._go_on)
+
+    def _write_reply(self, status: int, headers: Mapping[str, str], body: bytes) -> None:
         fields = {
             **headers,
             "content-length": len(body),
             **({"connection": "close"} if self._closing else {}),
         }
-        head = "".join(f"{name}: {value}\r\n" for name, value in fields.items()).encode()
-        self._state = _STALLED
-        self.active = True
+        head = "".join([f"{name}: {value}\r\n" for name, value in fields.items()]).encode()
         self.transport.writelines([STATUS_LINE[status] + head + b"\r\n", body])
-        if self._closing:
-            self.transport.close()
-        else:
-            self._uvicorn.loop.call_soon(self._go_on)
 
     def _go_on(self) -> None:
         """Takes up pipelined requests, but only while the client reads its replies."""
@@ -170,11 +228,28 @@ class _Connection(asyncio.Protocol, Exchange):
         self._closing = self._special = True
         return self._state in (_BODY, _ANSWERING)
 
-    def _check_idle(self) -> None:
-        if not self.active and self._state in (_IDLE, _BODY):
-            self.transport.close()
-        self.active = False
-        self._timer = self._uvicorn.loop.call_later(self._uvicorn.timeout_keep_alive, self._check_idle)
+    def turn_away(self, error: GatewayError) -> None:
+        if self._state == _LEAVING or self.transport.is_closing():
+            return
+        self._state, self._closing = _LEAVING, True
+        self._chunks.clear()
+        self.door.arrived(self)
+        self.transport.set_protocol(self)
+        self._write_reply(*self._heads.refuse(error))
+        if cycle := self._uvicorn.cycle:  # the app must not answer after us
+            cycle.disconnected = True
+            cycle.message_event.set()
+        self._uvicorn.flow.resume_reading()
+        if self.transport.can_write_eof():
+            self.transport.write_eof()
+        self._uvicorn.loop.call_later(_LINGER_SECONDS, self.transport.abort)
+
+    def close_if_idle(self) -> None:
+        unsent = self.transport.get_write_buffer_size()
+        waits_for_us = self._state == _ANSWERING or (self._state == _ASGI and self._uvicorn.is_answering)
+        if not self.active and unsent == self._unsent and (unsent or not waits_for_us):
+            self.transport.abort() if unsent else self.transport.close()
+        self.active, self._unsent = False, unsent
 
     def pause_writing(self) -> None:
         self._uvicorn.pause_writing()
@@ -192,7 +267,9 @@ class _Connection(asyncio.Protocol, Exchange):
     def connection_lost(self, exc: Exception | None) -> None:
         self.gone = self._special = True
         self._chunks.clear()
-        self._timer.cancel()
+        self.door.leave(self)
+        if self.started:
+            self.leave(ClientLeft())
         self._uvicorn.connection_lost(exc)
 
 
@@ -209,11 +286,14 @@ class _LargeBody(asyncio.BufferedProtocol):
         return self._body[self._filled :]
 
     def buffer_updated(self, nbytes: int) -> None:
-        self._connection.active = True
+        connection = self._connection
+        connection.active = True
         self._filled += nbytes
         if self._filled == len(self._body):
-            self._connection.transport.set_protocol(self._connection)
-            self._connection.submit(self._body)
+            connection.transport.set_protocol(connection)
+            connection.submit(self._body)
+        else:
+            connection.door.arriving(connection, nbytes)
 
     def resume_writing(self) -> None:
         self._connection.resume_writing()

@@ -9,8 +9,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from tensorgate.errors import GatewayError, NotFound
+from tensorgate.errors import ClientLeft, GatewayError, NotFound
 from tensorgate.extras import missing_extra
+from tensorgate.observe.visits import refuse
 from tensorgate.protocols.dialects import check_body_size, find_dialect, plan_request
 from tensorgate.protocols.http import Dialect, Exchange, Headers, Plan
 from tensorgate.runtime.gateway import Gateway
@@ -20,8 +21,10 @@ PADDLE_CPP_PATH = "/GeneralModelService/inference"
 
 
 class _AwaitedExchange(Exchange):
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, peer: tuple[str, int]) -> None:
         self.plan = plan
+        self.peer = peer
+        self.arrive(plan.watch)
         self.response: asyncio.Future[Response] = asyncio.get_running_loop().create_future()
 
     def send(self, status: int, headers: Headers, body: bytes) -> None:
@@ -30,7 +33,7 @@ class _AwaitedExchange(Exchange):
 
     def abandon(self, _: object = None) -> None:
         self.gone = True
-        self.send(499, {}, b"")
+        self.send(ClientLeft.status, self.leave(ClientLeft()), b"")
 
 
 def predict_route(gateway: Gateway, access: Access) -> Route:
@@ -57,13 +60,13 @@ def predict_route(gateway: Gateway, access: Access) -> Route:
             raise HTTPException(405, headers={"allow": "POST"}) if known else HTTPException(404)
         try:
             query = request.scope["query_string"].decode("latin-1")
-            target = access.gate(gateway.find(name, version), request.headers)
-            return await _exchange(
-                gateway, plan_request(gateway, target, dialect, query, request.headers), request
-            )
+            admission = access.gate(gateway.find(name, version), request.headers)
+            plan = plan_request(gateway, name, admission, dialect, query, request.headers)
+            return await _exchange(gateway, plan, request)
         except GatewayError as error:
             status, headers, body = dialect.write_error(error)
-            return Response(body, status, headers)
+            watch = gateway.observer.watch(name, dialect.name, request.headers)
+            return Response(body, status, {**headers, **refuse(watch, error)})
 
     return Route("/{path:path}", predict, methods=["POST", "GET", "PUT", "DELETE", "PATCH"])
 
@@ -73,7 +76,7 @@ async def _exchange(gateway: Gateway, plan: Plan, request: Request) -> Response:
     async for chunk in request.stream():
         check_body_size(gateway, size := size + len(chunk))
         chunks.append(chunk)
-    body, exchange = b"".join(chunks), _AwaitedExchange(plan)
+    body, exchange = b"".join(chunks), _AwaitedExchange(plan, request.client or ("", 0))
     chunks.clear()
     # After the body, the only message left to receive is the disconnect.
     disconnect = asyncio.ensure_future(request.receive())

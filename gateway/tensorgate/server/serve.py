@@ -21,6 +21,7 @@ from tensorgate.runtime.gateway import Gateway
 from tensorgate.runtime.watcher import watch
 from tensorgate.server.access import Access
 from tensorgate.server.app import build_app
+from tensorgate.server.door import KEEP_ALIVE_SECONDS, Door
 from tensorgate.server.heads import Heads
 from tensorgate.server.lane import Lane
 from tensorgate.worker.allocator import keep_freed_memory
@@ -28,8 +29,6 @@ from tensorgate.worker.allocator import keep_freed_memory
 log = logging.getLogger(__name__)
 
 DRAIN_SECONDS = 25
-# Longer than the 60 s of most load balancers, so that they close an idle connection before we do.
-KEEP_ALIVE_SECONDS = 75
 
 
 class CannotListen(Exception):
@@ -47,7 +46,8 @@ async def serve(gateway: Gateway, on_loaded: Callable[[str], bool]) -> None:
     keep_freed_memory()
     config, access = gateway.config.server, Access(gateway)
     sockets = [_listen(config, entry.port) for entry in config.all_listeners() if entry.protocol == "http"]
-    server, url = _http_server(gateway, access), _url_of(sockets[0], config)
+    door = Door(gateway)
+    server, url = _http_server(gateway, access, door), _url_of(sockets[0], config)
     grpc_servers = await _grpc_servers(gateway, access)
     log.info("listening on %s; loading %d model(s)", url, len(gateway.config.models))
     tasks: set[asyncio.Task[Any]] = set()
@@ -81,6 +81,7 @@ async def serve(gateway: Gateway, on_loaded: Callable[[str], bool]) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, stop)
     start(load())
+    start(door.patrol())
     try:
         await server.serve(sockets)
     finally:
@@ -108,11 +109,11 @@ def _url_of(listener: socket.socket, config: ServerConfig) -> str:
     return f"{'https' if config.tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
 
 
-def _http_server(gateway: Gateway, access: Access) -> _Server:
+def _http_server(gateway: Gateway, access: Access, door: Door) -> _Server:
     tls = gateway.config.server.tls
     config = uvicorn.Config(
         build_app(gateway, access),
-        http=partial(Lane, Heads(gateway, access)),  # type: ignore[arg-type]
+        http=partial(Lane, Heads(gateway, access), door),  # type: ignore[arg-type]
         ws="none",
         lifespan="off",
         log_config=None,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pkgutil
 import re
+import time
 import traceback
 from functools import cache
 from pathlib import Path
@@ -21,6 +22,8 @@ _DEBIAN_PACKAGES = {"libgomp.so.1": "libgomp1", "libGL.so.1": "libgl1", "libstdc
 
 
 class ModelHost:
+    model_seconds = 0.0
+    """Of the current call, the part that was spent in the runner."""
     _runner: Runner
     _outputs: dict[str, TensorSpec]
     _stated_shapes: set[str]
@@ -38,7 +41,9 @@ class ModelHost:
         return {"signature": self._runner.signature, "notes": self._runner.notes, "memo": source.memo}
 
     def predict(self, inputs: Tensors, wanted: list[str]) -> Tensors:
+        started = time.perf_counter()
         outputs = self._runner.predict(inputs)
+        self.model_seconds = time.perf_counter() - started
         return {name: self._conform(self._outputs[name], outputs.get(name)) for name in wanted}
 
     def set_threads(self, count: int) -> bool:
@@ -50,6 +55,7 @@ class ModelHost:
             self._get_extension()
 
     def extension(self, method: str, *arguments: Any) -> Any:
+        self.model_seconds = 0.0
         return getattr(self._get_extension(), method)(*arguments)
 
     def _conform(self, spec: TensorSpec, value: Any) -> Array:

@@ -53,7 +53,7 @@ def _answer(channel: Channel, service: Any, method: str, arguments: list[Any]) -
     started = time.perf_counter()
     try:
         result = getattr(service, method)(*arguments)
-        channel.send(["ok", result, time.perf_counter() - started])
+        channel.send(["ok", result, [time.perf_counter() - started, getattr(service, "model_seconds", 0)]])
     except LoadError as error:
         if error.__cause__:
             traceback.print_exception(error.__cause__)

@@ -13,7 +13,7 @@ from tensorgate.errors import Forbidden, GatewayError, Unauthorized
 from tensorgate.interface.interface import Interface
 from tensorgate.interface.reader import Reader
 from tensorgate.protocols.paddle.pipeline import error_fields, read_message, reply_fields
-from tensorgate.protocols.protobuf import Call, Package, Service
+from tensorgate.protocols.protobuf import Call, Method, Package, Service
 
 NUMBER_FIELDS = """int64[] int64_data 1, float[] float_data 2, int32[] int_data 3, double[] float64_data 4,
     uint32[] uint32_data 5, bool[] bool_data 6"""
@@ -49,12 +49,13 @@ def write_reply(facts: dict[str, Any], tensors: Tensors) -> Any:
 
 
 _READER = Reader(read_request, {}, lambda body: 4 * len(body), trickles=True)
+_METHOD = Method("paddle-grpc", _READER, write_reply, {"weight": 100}, lambda facts: False)
 
 
 async def _inference(call: Call, body: bytes) -> Any:
     try:
         name = call.gateway.service_name(MESSAGES.parse("Request", body).name or call.service)
-        return await call.predict(name, None, _READER, body, write_reply, False)
+        return await call.predict(name, None, _METHOD, body)
     except (Unauthorized, Forbidden):
         raise
     except GatewayError as error:

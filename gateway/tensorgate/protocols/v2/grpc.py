@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,12 @@ from tensorgate.errors import BadRequest, GatewayError
 from tensorgate.interface.interface import Interface
 from tensorgate.interface.reader import BINARY_DISCOUNT, Reader
 from tensorgate.protocols.jsonvalues import VALUE_OPTIONS, read_shape, read_value
-from tensorgate.protocols.protobuf import Call, Package, Service
+from tensorgate.protocols.protobuf import Call, Method, Package, Service
 from tensorgate.protocols.v2 import metadata
 from tensorgate.protocols.v2.infer import class_count, for_the_wire, named_values
 from tensorgate.protocols.v2.tensors import DATATYPES, datatype_of, dtype_of, from_raw, to_raw
+from tensorgate.runtime.calls import Answer, Form
+from tensorgate.runtime.codecs import INLINE_REPLY_BYTES
 
 _NAMED = "string name 1, string version 2"
 _PARAMETERS = "InferParameter{} parameters"
@@ -132,16 +134,36 @@ def write_infer(facts: dict[str, Any], tensors: Tensors) -> bytes:
     return written
 
 
-_RAW = Reader(read_infer, {}, lambda body: len(body) // BINARY_DISCOUNT, trickles=True)
-_TYPED = Reader(read_infer, {}, trickles=True)
+def write_rows(answer: Answer, form: Form) -> list[bytes] | tuple[()]:
+    """Messages that are joined are merged, so what all the rows share is written once."""
+    arrays = {name: answer.tensors[name] for name in form.outputs}
+    if any(form.extras[1].values()) or any(array.dtype.kind == "O" for array in arrays.values()):
+        return ()
+    if sum(array.nbytes for array in arrays.values()) > INLINE_REPLY_BYTES:
+        return ()
+    shared = MESSAGES.parse("ModelInferResponse", write_infer(answer.facts(form), answer.select(form, 0)))
+    shared.ClearField("raw_output_contents")
+    replies = [shared.SerializeToString()] * answer.requests
+    for array in arrays.values():
+        raw, size = to_raw(array), array.nbytes // len(array)
+        field = MESSAGES.new("ModelInferResponse", raw_output_contents=[raw[:size]]).SerializeToString()
+        key = field[: len(field) - size]
+        replies = [reply + key + raw[row * size : (row + 1) * size] for row, reply in enumerate(replies)]
+    return replies
 
 
-async def _infer(call: Call, body: bytes) -> bytes:
+def _method(cost: Callable[[bytes], int]) -> Method:
+    reader = Reader(read_infer, {}, cost, trickles=True)
+    return Method("v2-grpc", reader, write_infer, {}, lambda facts: True, write_rows)
+
+
+_RAW, _TYPED = _method(lambda body: len(body) // BINARY_DISCOUNT), _method(len)
+
+
+def _infer(call: Call, body: bytes) -> Awaitable[bytes]:
     message = MESSAGES.parse("ModelInferRequest", body)
-    reader = _RAW if len(message.raw_input_contents) == len(message.inputs) else _TYPED
-    return await call.predict(
-        message.model_name, message.model_version or None, reader, body, write_infer, True
-    )
+    method = _RAW if len(message.raw_input_contents) == len(message.inputs) else _TYPED
+    return call.predict(message.model_name, message.model_version or None, method, body)
 
 
 async def _stream(call: Call, bodies: AsyncIterator[bytes]) -> AsyncIterator[bytes]:

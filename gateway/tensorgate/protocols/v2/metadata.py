@@ -7,8 +7,8 @@ from typing import Any
 
 from tensorgate.errors import Unavailable
 from tensorgate.protocols.v2.tensors import DATATYPES
-from tensorgate.runtime.batcher import Tally
 from tensorgate.runtime.gateway import Gateway
+from tensorgate.runtime.tally import Tally
 
 Json = dict[str, Any]
 

@@ -13,7 +13,7 @@ from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.routing import Route
 
-from tensorgate.contract.dtypes import Tensors, is_ragged
+from tensorgate.contract.dtypes import Tensors, is_ragged, numpy_dtype
 from tensorgate.contract.jsontext import parse_json
 from tensorgate.contract.request import Request, Value
 from tensorgate.errors import BadRequest
@@ -100,7 +100,7 @@ def _sole_input(body: bytes, interface: Interface) -> Request:
     if not interface.takes_numbers(name):
         return Request({name: Value(body)}, extras=[None, True, {}, False])
     spec = interface.inputs[name].tensors[0]
-    values = from_raw(body, spec.dtype, [len(body) // np.dtype(spec.dtype).itemsize])
+    values = from_raw(body, spec.dtype, [len(body) // numpy_dtype(spec.dtype).itemsize])
     try:
         values = values.reshape([dim if isinstance(dim, int) else -1 for dim in spec.shape])
     except ValueError:

@@ -1,0 +1,113 @@
+"""One gRPC call, as its handler's way into the gateway and as the core's caller."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from copy import copy
+from typing import Any
+
+from tensorgate.errors import ClientLeft, GatewayError
+from tensorgate.observe.visits import ONE_OFF_HEADERS, Watch, refuse
+from tensorgate.protocols.protobuf import Method
+from tensorgate.protocols.replier import Replier
+from tensorgate.runtime.calls import Admission, Answer, Form
+from tensorgate.runtime.gateway import Gateway
+from tensorgate.server.access import Access
+
+_MAX_KNOWN = 1024
+
+
+class Port:
+    """What the calls on one port share."""
+
+    def __init__(self, gateway: Gateway, access: Access, service: str | None) -> None:
+        self.gateway = gateway
+        self.access = access
+        self.service = service
+        self.create_future = asyncio.get_running_loop().create_future
+        self.admitted: dict[Any, tuple[Admission, Watch]] = {}
+        """Clients repeat their metadata, and its meaning changes only with the config."""
+        gateway.on_reload.append(self.admitted.clear)
+
+
+class GrpcCall(Replier):
+    def __init__(self, port: Port, context: Any) -> None:
+        self.gateway = port.gateway
+        self.service = port.service
+        self._port = port
+        self._context = context
+        self._metadata = context.invocation_metadata()
+
+    @property
+    def _headers(self) -> dict[str, str]:
+        return {key: value for key, value in self._metadata if isinstance(value, str)}
+
+    def admit(self, name: str | None) -> None:
+        self._port.access.check(self._headers, name)
+
+    async def manage(self, action: str, name: str, parameters: Sequence[str]) -> None:
+        self._port.access.check_admin(self._headers)
+        await self.gateway.manage(action, name, parameters)
+
+    def predict(self, name: str, version: str | None, method: Method, body: bytes) -> asyncio.Future[bytes]:
+        asked = (self._metadata, name, version, method.protocol)
+        admission, watch = self._port.admitted.get(asked) or self._admit_anew(asked, name, version, method)
+        self._method, self._key_name = method, admission.key_name
+        self._reply: asyncio.Future[bytes] = self._port.create_future()  # cancelled with the call
+        self.arrive(watch)
+        admission.target.submit(method.reader, body, self)
+        return self._reply
+
+    def _admit_anew(
+        self, asked: Any, name: str, version: str | None, method: Method
+    ) -> tuple[Admission, Watch]:
+        headers, admitted = self._headers, self._port.admitted
+        watch = self.gateway.observer.watch(name, method.protocol, headers)
+        try:
+            self.admit(None)
+            found = self._port.access.gate(self.gateway.find(name, version), headers), watch
+        except GatewayError as error:
+            self._tell(refuse(watch, error))
+            raise
+        if not headers.keys() & ONE_OFF_HEADERS:
+            if len(admitted) == _MAX_KNOWN:
+                admitted.clear()
+            admitted[asked] = found
+        return found
+
+    @property
+    def gone(self) -> bool:
+        return self._reply.done()
+
+    @property
+    def client(self) -> str:
+        address, _, port = self._context.peer().partition(":")[2].rpartition(":")
+        return f"{self._key_name or address}:{port}"
+
+    def resolve(self, answer: Answer, form: Form, row: int) -> None:
+        method = self._method
+        if written := self.written_with_others(method.write_rows, answer, form, row):
+            self.send_written(written)
+        elif not self.gone:
+            self.write_alone(
+                self.gateway.codecs, method.write, method.options, method.is_binary, answer, form, row
+            )
+
+    def reject(self, error: GatewayError) -> None:
+        if not self.gone:
+            self._tell(self.leave(error))
+            self._reply.set_exception(
+                copy(error)
+            )  # one error may be many calls', and raising it adds to its traceback
+
+    def abandon(self) -> None:
+        self.leave(ClientLeft())
+
+    def send_written(self, reply: bytes) -> None:
+        if not self._reply.done():
+            self._tell(self.leave())
+            self._reply.set_result(reply)
+
+    def _tell(self, headers: dict[str, str]) -> None:
+        self._context.set_trailing_metadata(tuple(headers.items()))
