@@ -24,7 +24,12 @@ class PaddleBackend(Backend):
     runs_on_gpus = True
     converters = (
         Converter("pdmodel", "tensorgate_paddle.conversion:to_pdmodel"),
-        Converter("onnx", "tensorgate_paddle.conversion:to_onnx", ("paddle2onnx==2.1.0", "packaging")),
+        Converter(
+            "onnx",
+            "tensorgate_paddle.conversion:to_onnx",
+            ("paddle2onnx==2.1.0", "packaging"),
+            python="<3.13",
+        ),
     )
 
     def requirements_for(self, source: ModelSource) -> Requirements:

@@ -6,12 +6,13 @@ import logging
 import re
 from collections.abc import Iterable
 
-_NUMBER = r"(?:[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|-?nan|-?inf|True|False|\.\.\.)"
-# A bracketed run of numbers. After the word shape or dims it describes a tensor, and is not one.
+_NUMBER = r"(?:[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?|-?nan|-?inf|True|False|\.\.\.)"
+# Numbers in brackets, or on a line that an array's print has wrapped onto. An index or a shape is no tensor.
 _ROW = re.compile(
-    rf"(?P<shape>(?i:shape|dims?|size|expected|got)\W{{0,3}}(?:is |of )?\[[-\d, ]{{1,80}}\])"
-    rf"|\[ *{_NUMBER}(?:[,\s]+{_NUMBER})+(?:[,\s]*\]|[,\s]*$)"
-    rf"|^(?:\[[\w.-]+\])?[\s|]*{_NUMBER}(?:[,\s]+{_NUMBER}){{2,}}[,\s\]]*$",
+    rf"(?P<kept>(?<=[\w\])])\[[-\d, ]{{1,20}}\]"
+    rf"|(?i:shape|dim|size)[\w']*[\s=:]*(?:is |of )?\[[-\d, ]{{1,80}}\])"
+    rf"|\[ *{_NUMBER}(?:[, ]+{_NUMBER})*[, ]*(?:\]|$)"
+    rf"|^ +{_NUMBER}(?:[, ]+{_NUMBER})*[, ]*(?:\]|$)",
     re.MULTILINE,
 )
 _TAG = re.compile(r"\[([\w.-]+)\] ")
@@ -27,7 +28,7 @@ def keep_secret(secrets: Iterable[str]) -> None:
 
 def without_tensors(text: str) -> str:
     """Frameworks and users' code print arrays, and put them in their exceptions."""
-    return _ROW.sub(lambda match: match["shape"] or "[...]", text)
+    return _ROW.sub(lambda match: match["kept"] or "[...]", text)
 
 
 def configure_logging(as_json: bool, verbose: bool) -> None:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Sequence
 from copy import copy
+from time import monotonic
 from typing import Any
 
-from tensorgate.errors import ClientLeft, GatewayError
+from tensorgate.errors import BadRequest, ClientLeft, GatewayError, TooSlow
 from tensorgate.observe.visits import ONE_OFF_HEADERS, Watch, refuse
 from tensorgate.protocols.protobuf import Method
 from tensorgate.protocols.replier import Replier
@@ -16,6 +17,8 @@ from tensorgate.runtime.gateway import Gateway
 from tensorgate.server.access import Access
 
 _MAX_KNOWN = 1024
+# grpcio shows nothing of a message until all of it has come, so a large one on a slow line needs this long.
+_TIMEOUTS_FOR_A_MESSAGE = 4
 
 
 class Port:
@@ -28,7 +31,23 @@ class Port:
         self.create_future = asyncio.get_running_loop().create_future
         self.admitted: dict[Any, tuple[Admission, Watch]] = {}
         """Clients repeat their metadata, and its meaning changes only with the config."""
+        self.receiving: dict[asyncio.Task[Any], float] = {}
+        """The calls that wait for their message, and since when."""
+        self._timer: asyncio.TimerHandle | None = None
         gateway.on_reload.append(self.admitted.clear)
+
+    def patrol(self) -> None:
+        if self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(1, self._end_slow_calls)
+
+    def _end_slow_calls(self) -> None:
+        before = monotonic() - _TIMEOUTS_FOR_A_MESSAGE * self.gateway.config.server.read_timeout
+        for task in [task for task, since in self.receiving.items() if since < before]:
+            del self.receiving[task]
+            task.cancel()
+        self._timer = None
+        if self.receiving:
+            self.patrol()
 
 
 class GrpcCall(Replier):
@@ -42,6 +61,24 @@ class GrpcCall(Replier):
     @property
     def _headers(self) -> dict[str, str]:
         return {key: value for key, value in self._metadata if isinstance(value, str)}
+
+    async def receive(self) -> bytes:
+        task, receiving = asyncio.current_task(), self._port.receiving
+        assert task is not None
+        receiving[task] = monotonic()
+        self._port.patrol()
+        try:
+            body = await self._context.read()
+        except asyncio.CancelledError:
+            if task in receiving:
+                raise
+            limit = f"{_TIMEOUTS_FOR_A_MESSAGE} times `server.read_timeout`"
+            raise TooSlow(f"the message did not arrive within the limit, {limit}") from None
+        finally:
+            receiving.pop(task, None)
+        if not isinstance(body, bytes):
+            raise BadRequest("the call has no message")
+        return body
 
     def admit(self, name: str | None) -> None:
         self._port.access.check(self._headers, name)

@@ -28,6 +28,7 @@ _CODES = {
     401: grpc.StatusCode.UNAUTHENTICATED,
     403: grpc.StatusCode.PERMISSION_DENIED,
     404: grpc.StatusCode.NOT_FOUND,
+    408: grpc.StatusCode.DEADLINE_EXCEEDED,
     413: grpc.StatusCode.RESOURCE_EXHAUSTED,
     429: grpc.StatusCode.RESOURCE_EXHAUSTED,
     503: grpc.StatusCode.UNAVAILABLE,
@@ -87,10 +88,10 @@ async def start_grpc(gateway: Gateway, access: Access, port: int, service: str |
         await context.abort(_CODES.get(failure.status, grpc.StatusCode.INTERNAL), failure.message)
 
     def method(handler: Any) -> Any:
-        async def unary(body: bytes, context: Any) -> Any:
+        async def unary(bodies: Any, context: Any) -> Any:
             call = GrpcCall(shared, context)
             try:
-                return await handler(call, body)
+                return await handler(call, await call.receive())
             except Exception as error:
                 await abort(context, error)
             finally:
@@ -109,7 +110,8 @@ async def start_grpc(gateway: Gateway, access: Access, port: int, service: str |
 
         if inspect.isasyncgenfunction(handler):
             return grpc.stream_stream_rpc_method_handler(streaming)
-        return grpc.unary_unary_rpc_method_handler(unary)
+        # On the wire this is the same as a unary method, whose message grpcio would await for ever.
+        return grpc.stream_unary_rpc_method_handler(unary)
 
     for offered in _SERVICES:
         methods = {name: method(handler) for name, handler in offered.handlers.items()}
