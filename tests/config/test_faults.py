@@ -83,6 +83,8 @@ def test_a_variable_is_a_value_and_never_yaml(read, monkeypatch):
         ),
         ("500ms", "[" * 500 + "]" * 500, "the limit"),
         (GOOD, "", "models"),
+        ("500ms", "{{a: {b: c}}: d}", "invalid YAML"),
+        ("timeout: ", "timeout:\N{NO-BREAK SPACE}", "no-break spaces"),
     ],
 )
 def test_a_fault_gives_its_line_its_key_and_the_nearest_spelling(read, old, new, fault):

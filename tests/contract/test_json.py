@@ -41,6 +41,7 @@ def test_ragged_lists_are_not_flattened(text):
         (b"[" * 5000, "nested"),
         (b'{"a": [1,]}', "line 1"),
         (b'"\xff"', "UTF-8"),
+        (rb'{"id": "\ud800"}', "surrogate"),
     ],
 )
 def test_bad_json_names_its_cause(text, cause):

@@ -1,12 +1,17 @@
 """The table in docs/contract.md, row by row."""
 
+import json
+import struct
+
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
+from support.gateway import npy
 from tensorgate.contract.dtypes import INTEGERS, numpy_dtype
+from tensorgate.contract.jsontext import parse_json
 from tensorgate.contract.normalize import normalize
 from tensorgate.contract.request import Value
 from tensorgate.contract.spec import TensorSpec
@@ -124,3 +129,69 @@ def test_without_a_layout_no_repair_moves_a_value(sent, sample):
     else:
         assert result.shape[1:] == tuple(sample)
         assert result.ravel().tolist() == array.ravel().tolist()
+
+
+@given(numbers, st.sampled_from(["float16", "float32", "float64"]))
+def test_a_cast_to_floats_only_rounds_or_is_refused(array, dtype):
+    code = {"float16": "<e", "float32": "<f", "float64": "<d"}[dtype]
+    try:
+        expected = [struct.unpack(code, struct.pack(code, float(x)))[0] for x in array.ravel().tolist()]
+    except OverflowError:
+        with pytest.raises(BadInput, match="too large"):
+            fit(array, dtype)
+    else:
+        np.testing.assert_allclose(fit(array, dtype).ravel(), expected, rtol=np.finfo(dtype).eps)
+
+
+@given(arrays.array_shapes(min_dims=4, max_dims=4, max_side=3), st.permutations(range(4)))
+def test_any_stated_layout_puts_each_value_in_its_place(shape, axes):
+    array = np.arange(np.prod(shape)).reshape(shape)
+    stated = {"layout": "".join("NCHW"[axis] for axis in axes)}
+    result = fit(array.transpose(axes), shape=("batch", *shape[1:]), layout="NCHW", stated=stated)
+    assert result.tolist() == array.tolist()
+
+
+@given(arrays.array_shapes(min_dims=3, max_dims=3, max_side=3), st.booleans())
+def test_channels_last_is_transposed_or_fits_as_it_is_or_is_refused(sample, batched):
+    planes = np.arange(np.prod(sample)).reshape(1, *sample)
+    sent = planes.transpose(0, 2, 3, 1)
+    try:
+        result = fit(sent if batched else sent[0], shape=("batch", *sample), layout="NCHW")
+    except BadInput as error:
+        assert "could mean" in str(error)  # noqa: PT017
+    else:
+        assert result.tolist() == (sent if sent.shape == planes.shape else planes).tolist()
+
+
+@given(st.sampled_from(["float32", "float64", "int64", "uint64", "int8"]), st.data())
+def test_every_way_to_send_an_array_gives_that_array(dtype, data):
+    array = data.draw(arrays.arrays(dtype, arrays.array_shapes(min_dims=2, max_dims=2, max_side=4)))
+    assume(array[0].tolist() != list(range(array.shape[1])))  # in a CSV file, these may be column numbers
+    lines = [",".join(map(repr, row)) for row in array.tolist()]
+    header = ",".join(f"column {number}" for number in range(array.shape[1]))
+    forms = [
+        array,
+        npy(np.asfortranarray(array.astype(array.dtype.newbyteorder()))),
+        [npy(row) for row in array],
+        parse_json(json.dumps(array.tolist()).encode(), exact="int" in dtype),
+        ";".join(lines),
+        "\n".join(lines).encode(),
+        "\r\n".join([header, *lines]).encode("utf-16"),
+    ]
+    for form in forms:
+        np.testing.assert_array_equal(fit(form, dtype, ("batch", array.shape[1])), array, strict=True)
+
+
+@given(st.lists(st.lists(st.integers(-(2**63), 2**63 - 1), min_size=1, max_size=4), min_size=1, max_size=4))
+def test_a_sequence_keeps_each_row_whole(rows):
+    result = fit(parse_json(json.dumps(rows).encode(), exact=True), "int64", ("batch", "n"), ragged=1)
+    assert [row.tolist() for row in result] == rows
+
+
+@given(numbers, st.integers(-9, 9), st.integers(0, 200))
+def test_a_range_admits_exactly_what_lies_in_it(array, low, span):
+    if all(low <= value <= low + span for value in array.ravel().tolist()):
+        assert fit(array, "float64", range=(low, low + span)).tolist() == array.tolist()
+    else:
+        with pytest.raises(BadInput):
+            fit(array, "float64", range=(low, low + span))

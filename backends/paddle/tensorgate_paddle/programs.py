@@ -29,7 +29,7 @@ _ATTRIBUTES = ("data_format", "axis", "scale", "bias")
 def read_graph(program: Path) -> Graph:
     try:
         graph = (_read_pir if program.suffix == ".json" else _read_program_desc)(program)
-    except (ValueError, KeyError, IndexError, TypeError, RuntimeError):
+    except (ValueError, LookupError, TypeError, AttributeError, RuntimeError):
         raise LoadError(
             f"{program} is truncated, or is not a Paddle program; export or copy it again"
         ) from None

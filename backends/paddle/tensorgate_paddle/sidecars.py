@@ -41,7 +41,7 @@ def _image(document: Options, signature: Signature) -> dict[str, Any]:
     if "Preprocess" in document:
         operators = [(options["type"], options) for options in document["Preprocess"]]
     else:
-        operators = [next(iter(entry.items())) for entry in document["PreProcess"]["transform_ops"]]
+        operators = [pair for entry in document["PreProcess"]["transform_ops"] for pair in entry.items()]
     entry: dict[str, Any] = {"image": "rgb", "steps": []}
     for name, written in operators:
         options = (

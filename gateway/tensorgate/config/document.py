@@ -48,7 +48,8 @@ class Document:
     def read(cls, path: Path) -> Document:
         document = cls(str(path), path.absolute().parent)
         try:
-            document.data = document._plain(YAML().load(path.read_bytes()), ())
+            text = path.read_bytes()
+            document.data = document._plain(YAML().load(text), ())
         except OSError as error:
             raise ConfigError([document.fault((), error.strerror or str(error))]) from None
         except MarkedYAMLError as error:
@@ -56,6 +57,8 @@ class Document:
             # A duplicate's message would quote both values, which may be keys.
             problem = str(error.problem).partition(" with value")[0]
             hint = "; indent with spaces, not tabs" if "'\\t'" in problem else ""
+            if "\N{NO-BREAK SPACE}".encode() in text:
+                hint += "; the file has no-break spaces, which YAML does not take for spaces"
             raise ConfigError([Fault(str(path), line, (), f"invalid YAML: {problem}{hint}")]) from None
         except (YAMLError, ValueError) as error:
             problem = str(error).partition("\n")[0]
@@ -63,6 +66,9 @@ class Document:
         except RecursionError:
             limits = f"more than {MAX_DEPTH} levels or {MAX_VALUES:,} values, the limit"
             raise ConfigError([document.fault((), f"the config has {limits}")]) from None
+        except (TypeError, AttributeError, LookupError, AssertionError):  # what ruamel.yaml does not foresee
+            problem = "a key is not plain text, a tag does not fit its value, or a mapping merges itself"
+            raise ConfigError([document.fault((), f"invalid YAML: {problem}")]) from None
         return document
 
     def fault(self, key: Key, message: str) -> Fault:

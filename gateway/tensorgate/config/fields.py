@@ -95,7 +95,7 @@ def _location(value: str, info: ValidationInfo) -> str:
     if re.match(r"\w+://", value):
         return value
     base: Path = (info.context or {}).get("base", Path())
-    return os.path.abspath(base / Path(value.replace("\\", "/")).expanduser())
+    return os.path.abspath(base / os.path.expanduser(value.replace("\\", "/")))
 
 
 lowercase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)

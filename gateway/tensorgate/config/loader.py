@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -102,7 +103,7 @@ def _expanded(document: Document) -> Any:
         return document.data
     data = {key: value for key, value in document.data.items() if value is not None}
     if isinstance(data.get("models"), str):
-        folder = document.base / Path(data["models"]).expanduser()
+        folder = document.base / os.path.expanduser(data["models"])
         children = sorted(c for c in folder.glob("*") if c.is_dir() and not c.name.startswith((".", "_")))
         data["models"] = {_model_name(child.name): str(child) for child in children}
         if len(data["models"]) != len(children) or not children:

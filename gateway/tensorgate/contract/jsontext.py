@@ -110,11 +110,13 @@ def _parse_leniently(text: bytes) -> Any:
     """Also reads what clients write beyond strict JSON: UTF-16, bare NaN, integers of any size."""
     try:
         document = json.loads(text, parse_constant=str, object_pairs_hook=_without_repeats)
-        _check_depth(document)
+        _check_values(document)
     except json.JSONDecodeError as error:
         raise BadRequest(f"invalid JSON at line {error.lineno}, column {error.colno}: {error.msg}") from None
     except UnicodeDecodeError:
         raise BadRequest("invalid JSON: the text is not UTF-8") from None
+    except UnicodeEncodeError:
+        raise BadRequest("invalid JSON: a string holds half of a surrogate pair") from None
     except ValueError:
         raise BadRequest("invalid JSON: a number has too many digits") from None
     except RecursionError:
@@ -122,9 +124,10 @@ def _parse_leniently(text: bytes) -> Any:
     return document
 
 
-def _check_depth(document: Any) -> None:
+def _check_values(document: Any) -> None:
     level = [document]
     for _ in range(MAX_JSON_DEPTH + 1):
+        "".join([node for node in level if type(node) is str]).encode()  # a reply may have to repeat one
         nested = [
             node.values() if type(node) is dict else node for node in level if type(node) in (dict, list)
         ]

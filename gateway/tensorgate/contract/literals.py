@@ -81,7 +81,7 @@ def _not_finite(word: str) -> float:
 
 def read_number(text: str) -> int | float | str | None:
     """A written number as `from_lists` takes it, or None if `text` is not one."""
-    text = text.strip()
+    text = text.strip().replace("\N{MINUS SIGN}", "-")
     if match := _NUMBER.fullmatch(text):
         return int(text) if match[1].isdigit() and not match[3] else float(text)
     return _WORDS.get(text.lower())

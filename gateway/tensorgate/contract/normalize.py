@@ -120,7 +120,7 @@ def _sequences(spec: TensorSpec, value: Value, notes: list[str]) -> Array:
 
 
 def _depth(data: Any) -> int:
-    if isinstance(data, np.ndarray) and data.dtype.kind != "O":
+    if isinstance(data, np.ndarray) and (data.dtype.kind != "O" or not data.ndim):
         return data.ndim
     if not isinstance(data, list | np.ndarray):
         return 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import math
+import sys
 from functools import lru_cache
 from typing import Any
 
@@ -25,7 +26,10 @@ def read_npy(data: bytes) -> Array:
     expected, found = math.prod(shape) * dtype.itemsize, len(data) - start
     if found != expected:
         raise BadValue(f"the .npy file's header promises {expected} bytes of data, and it holds {found}")
-    return np.frombuffer(data, dtype, offset=start).reshape(shape, order="F" if fortran else "C")
+    values = np.frombuffer(data, dtype, offset=start)
+    if dtype.kind == "U" and values.view(f"{dtype.byteorder}u4").max(initial=0) > sys.maxunicode:
+        raise BadValue("the .npy file's strings are not Unicode")
+    return values.reshape(shape, order="F" if fortran else "C")
 
 
 @lru_cache(maxsize=256)

@@ -19,6 +19,7 @@ from tensorgate.contract.textfiles import decode_text
 from tensorgate.errors import BadInput, BadShape, BadValue, quote
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs"}
+_MISSING = re.compile(r"\s*(|NA|[Nn]/[Aa]|null|NULL|None|[-?]|#N/A|#[A-Z/0]+[!?])\s*")
 _THOUSANDS = re.compile(r"\s*-?[1-9]\d{0,2},\d{3}\s*")
 
 
@@ -109,7 +110,7 @@ def _read(text: str, separator: str) -> Table:
     width = max(max(i for i, cell in enumerate(cells) if cell.strip()) for cells in lines.values()) + 1
     first = next(iter(lines.values()))[:width]
     header, start = None, 0
-    if len(lines) > 1 and not any(read_number(cell.replace(",", ".")) is not None for cell in first):
+    if len(lines) > 1 and _is_header(first):
         del lines[next(iter(lines))]
         start = int(not first[0].strip())  # pandas leaves the name of its index column empty
         header = [cell.strip() for cell in first[start:]]
@@ -130,6 +131,12 @@ def _read(text: str, separator: str) -> Table:
         rows = {number: [cell.replace(",", ".") for cell in cells] for number, cells in rows.items()}
         how += ", with decimal commas"
     return Table(_numbers(rows, width - start), header, how)
+
+
+def _is_header(cells: list[str]) -> bool:
+    """A first row of missing values is not one: dropping it would shift every answer by a row."""
+    has_numbers = any(read_number(cell.replace(",", ".")) is not None for cell in cells)
+    return not has_numbers and not all(map(_MISSING.fullmatch, cells))
 
 
 def _numbers(rows: dict[int, list[str]], width: int) -> Any:

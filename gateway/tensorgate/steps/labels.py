@@ -11,6 +11,8 @@ from tensorgate.contract.dtypes import Array, objects
 from tensorgate.contract.textfiles import read_text
 from tensorgate.steps.base import Step
 
+_NUMBERED = re.compile(r'"?(\d{1,9})(?:\.0+)?"?[\s,;:]+(.+)')
+
 
 class Labelled(Step):
     """A step that names classes."""
@@ -38,7 +40,13 @@ def read_labels(path: Path) -> list[str]:
     """One label per line. A comma that ends the line, or the line's own index in front, is not part of it."""
     lines = (line.strip().rstrip(",").rstrip() for line in re.split(r"[\r\n]", read_text(path)))
     labels = [line for line in lines if line]
-    numbered = [match for label in labels if (match := re.fullmatch(r"(\d+)[\s,;:]+(.+)", label))]
+    numbered = [match for label in labels if (match := _NUMBERED.fullmatch(label))]
     if [int(match[1]) for match in numbered] == list(range(len(labels))):
-        return [match[2] for match in numbered]
-    return labels
+        labels = [match[2] for match in numbered]
+    return list(map(_unquoted, labels))
+
+
+def _unquoted(label: str) -> str:
+    """A spreadsheet quotes a label that holds a comma, as many of ImageNet's do."""
+    quoted = re.fullmatch(r'"((?:[^"]|"")+)"', label)
+    return quoted[1].replace('""', '"') if quoted else label

@@ -62,6 +62,8 @@ def read_numbers(text: str, exact: bool) -> Value:
 def read_tensor(tensor: Mapping[str, Any]) -> Value:
     """A Tensor message, in its JSON form or with its own field values."""
     kind = tensor.get("elem_type", 0)
+    if type(kind) is not int or kind not in (*ELEMENT_TYPES, _STRING, _NPY):
+        raise BadRequest(f"the elem_type {quote(kind)} is not supported")
     if kind == _NPY:
         file = tensor.get("byte_data", b"")
         file = decode_base64(file) if isinstance(file, str) else file
@@ -73,8 +75,6 @@ def read_tensor(tensor: Mapping[str, Any]) -> Value:
         if not isinstance(parts, list) or not all(isinstance(part, str) for part in parts):
             raise BadValue("`str_data` must be a list of strings")
         return Value("".join(parts))
-    if type(kind) is not int or kind not in ELEMENT_TYPES:
-        raise BadRequest(f"the elem_type {quote(kind)} is not supported")
     dtype, field = ELEMENT_TYPES[kind]
     data = tensor.get(field, [])
     if isinstance(data, list):  # protobuf's JSON writes 64-bit integers as strings
@@ -93,6 +93,8 @@ def read_tensor(tensor: Mapping[str, Any]) -> Value:
 
 def _with_lod(array: Array, tensor: Mapping[str, Any]) -> Value:
     offsets = from_lists(tensor.get("lod", []), "float64").ravel().tolist()
+    if any(offset % 1 for offset in offsets):
+        raise BadShape("its lod must hold whole numbers")
     if not offsets:
         return Value(array)
     if not array.ndim or offsets[0] != 0 or offsets[-1] != len(array) or offsets != sorted(offsets):

@@ -99,7 +99,7 @@ def _predict_paths(facts: Facts) -> Schema:
         example = {"value": short} if short else {"externalValue": f"models/{name}/example"}
         bodies[JSON]["examples"] = {"example": example}
         bodies["multipart/form-data"] = {"schema": schemas.form(facts)}
-    answer = {media: {} for media in MEDIA_TYPES} | {JSON: {"schema": schemas.reply(facts)}}
+    answer = {media: {"schema": schemas.reply(facts)} if media == JSON else {} for media in MEDIA_TYPES}
     parameters = [named(parameter, "parameters") for parameter in _PREDICT_PARAMETERS]
     operation = {
         "operationId": f"predict_{name}",

@@ -33,7 +33,7 @@ VALUE_OPTIONS: dict[str, Schema] = {
     "color": {**_TEXT, "enum": ["rgb", "bgr", "gray"], "description": "The order of the pixels' channels"},
     "raw": {"type": "boolean", "description": "This is the model's finished tensor: skip the input's steps"},
 }
-_STATED = {
+_STATED: dict[str, Schema] = {
     "shape": {"type": "array", "items": {"type": "integer", "minimum": 0}, "maxItems": MAX_AXES},
     "dtype": {**_TEXT, "enum": DTYPES},
     **VALUE_OPTIONS,

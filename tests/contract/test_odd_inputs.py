@@ -1,0 +1,58 @@
+"""Inputs that were once misread, or answered with a 500."""
+
+import numpy as np
+import pytest
+
+from support.gateway import npy
+from tensorgate.contract.normalize import normalize
+from tensorgate.contract.request import Value
+from tensorgate.contract.spec import TensorSpec
+from tensorgate.errors import BadInput
+from tensorgate.protocols.paddle.values import read_tensor
+from tensorgate.steps.labels import read_labels
+
+
+def column(data):
+    return normalize(TensorSpec("x", "float32", ("batch", 1)), Value(data), []).ravel().tolist()
+
+
+def test_a_typographic_minus_is_a_minus_and_no_header():
+    assert column("\N{MINUS SIGN}1\n2\n".encode()) == [-1, 2]
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"NA\n1\n2\n", "line 1, column 1 holds 'NA'"),
+        (b"#DIV/0!\n1\n", "line 1, column 1"),
+        (npy(np.array(["a"]))[:-4] + b"\xff" * 4, "not Unicode"),
+    ],
+)
+def test_refused(data, cause):
+    with pytest.raises(BadInput, match=cause):
+        column(data)
+
+
+@pytest.mark.parametrize("fields", [{"lod": [0, 1.5, 3]}, {"lod": [0, "NaN", 3]}, {"elem_type": np.ones(2)}])
+def test_a_paddle_tensor_with_odd_numbers_in_its_description(fields):
+    with pytest.raises(BadInput, match=next(iter(fields))):
+        read_tensor({"int64_data": [1, 2, 3], **fields})
+
+
+def test_one_file_with_no_axes_for_a_sequence():
+    with pytest.raises(BadInput):
+        normalize(TensorSpec("x", "int64", ("batch", "n"), ragged=1), Value([b"2,2"], (), "bytes"), [])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'tench\n"goldfish, ""gold"""\n',
+        '0,tench\n1,"goldfish, ""gold"""\n',
+        '"0","tench"\r\n"1","goldfish, ""gold"""\r\n',
+        '0.0;tench\n1.0;goldfish, "gold"\n',
+    ],
+)
+def test_labels_as_a_spreadsheet_saves_them(tmp_path, text):
+    (tmp_path / "labels.csv").write_text(text)
+    assert read_labels(tmp_path / "labels.csv") == ["tench", 'goldfish, "gold"']
