@@ -4,7 +4,7 @@ import subprocess
 import pytest
 from jsonschema import Draft7Validator, Draft202012Validator
 
-from support.contracts import every_contract
+from support.contracts import API_TOOLS, every_contract
 from support.gateway import plain
 
 JSON = "application/json"
@@ -33,7 +33,7 @@ def faults(api, holder, document):
 
 
 def test_it_is_valid_openapi(gateway, python_with):
-    python = python_with("openapi", "schemathesis==4.32.5", "openapi-spec-validator==0.9.0")
+    python = python_with(*API_TOOLS)
     command = [python, "-m", "openapi_spec_validator", "-"]
     subprocess.run(command, input=gateway.http.get("/openapi.json").content, check=True)
 

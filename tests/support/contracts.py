@@ -3,6 +3,7 @@
 from support import MODELS
 from support.gateway import plain
 
+API_TOOLS = ("openapi", "schemathesis==4.32.5", "openapi-spec-validator==0.9.0")
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "a", "text"]
 
 
