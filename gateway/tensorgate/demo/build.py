@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import asyncio
 import json
 import logging
 import shutil
 import sys
 import tempfile
 from pathlib import Path
+from subprocess import PIPE
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -19,7 +19,8 @@ from tensorgate.errors import LoadError
 from tensorgate.plugin import ModelSource
 from tensorgate.registry import Registry
 from tensorgate.runtime import hub
-from tensorgate.runtime.environments import finish_or_kill, interpreter_for, run_uv
+from tensorgate.runtime.children import last_line, run_child
+from tensorgate.runtime.environments import interpreter_for, run_uv
 
 log = logging.getLogger(__name__)
 
@@ -95,17 +96,10 @@ async def _fetch_resnet(folder: Path) -> None:
 async def _export(python: str, name: str, folder: Path) -> None:
     log.info("making the %s model with Paddle", name)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        command = (
-            python,
-            str(_HERE / "scripts" / "export_paddle.py"),
-            name,
-            str(folder),
-            f"{scratch}/{name}",
-        )
-        process = await asyncio.create_subprocess_exec(*command, stderr=asyncio.subprocess.PIPE)
-        errors = await finish_or_kill(process, stream=1)
-        if process.returncode:
-            raise LoadError("Paddle failed: " + errors.decode(errors="replace").strip().rpartition("\n")[2])
+        script = str(_HERE / "scripts" / "export_paddle.py")
+        done = await run_child(python, script, name, str(folder), f"{scratch}/{name}", stderr=PIPE)
+        if done.returncode:
+            raise LoadError(f"Paddle failed: {last_line(done.stderr)}")
         Path(scratch, name).rename(folder / name)
 
 

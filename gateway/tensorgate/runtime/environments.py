@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import importlib.metadata
 import logging
 import os
@@ -20,6 +19,7 @@ from tensorgate.cache.entries import borrowed, ensure, entry_for, hold_enclosing
 from tensorgate.config.schema import EnvironmentConfig
 from tensorgate.errors import LoadError
 from tensorgate.plugin import Backend, ModelSource, Requirements
+from tensorgate.runtime.children import run_child
 
 log = logging.getLogger(__name__)
 
@@ -89,21 +89,7 @@ async def run_uv(cwd: Path, *arguments: str) -> bool:
     # Installed files are links to uv's downloads, so pruning frees their space only if it can remove both.
     with borrowed(entry_for("downloads", "uv", "")) as downloads:
         environ = {"UV_PYTHON_SEARCH_PATH": search, "UV_CACHE_DIR": str(downloads), **os.environ}
-        process = await asyncio.create_subprocess_exec(
-            find_uv_bin(), *arguments, cwd=cwd, stdout=2, env=environ
-        )
-        await finish_or_kill(process)
-    return process.returncode == 0
-
-
-async def finish_or_kill(process: asyncio.subprocess.Process, stream: int = 0) -> bytes:
-    """A child's output, or for `stream` 1 its errors. The child does not outlive a cancelled caller."""
-    try:
-        return (await process.communicate())[stream] or b""
-    finally:
-        if process.returncode is None:
-            process.kill()
-            await process.wait()
+        return (await run_child(find_uv_bin(), *arguments, cwd=cwd, stdout=2, env=environ)).returncode == 0
 
 
 def _python_fits(needs: Requirements) -> bool:

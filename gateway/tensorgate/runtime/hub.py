@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
 import sys
 from functools import partial
 from pathlib import Path
+from subprocess import PIPE
 from typing import Any
 
 from tensorgate import locations
 from tensorgate.cache.entries import ensure, entry_for
 from tensorgate.config.fields import HUB_PREFIX
 from tensorgate.errors import Key, LoadError
-from tensorgate.runtime.environments import finish_or_kill
+from tensorgate.runtime.children import last_line, run_child
 
 _HUB_SETTINGS = ("HF_ENDPOINT", "HF_HOME", "HF_HUB_CACHE")
 _LINK = "target"
@@ -36,9 +36,7 @@ async def localize(data: Any, key: Key = ()) -> Any:
 
 
 async def _download(location: str, key: Key, folder: Path) -> None:
-    command = (sys.executable, "-m", locations.__name__, location)
-    process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
-    last_line = (await finish_or_kill(process)).decode().strip().rpartition("\n")[2]
-    if process.returncode:
-        raise LoadError(f"cannot download {location}: {last_line}", key)
-    (folder / _LINK).symlink_to(os.path.abspath(last_line))
+    done = await run_child(sys.executable, "-m", locations.__name__, location, stdout=PIPE)
+    if done.returncode:
+        raise LoadError(f"cannot download {location}: {last_line(done.stdout)}", key)
+    (folder / _LINK).symlink_to(os.path.abspath(last_line(done.stdout)))

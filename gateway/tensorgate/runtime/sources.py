@@ -71,6 +71,8 @@ def _unpack(archive: Path, folder: Path) -> None:
     if archive.suffix.lower() == ".zip":
         with zipfile.ZipFile(archive) as zipped:
             zipped.extractall(folder, [name for name in zipped.namelist() if not name.startswith("__MACOSX")])
+    elif not hasattr(tarfile, "data_filter"):
+        raise tarfile.TarError("this Python cannot do so safely; use 3.10.12, 3.11.4 or later, or unpack it")
     else:
         with tarfile.open(archive) as tar:
             tar.extractall(folder, [m for m in tar if not Path(m.name).name.startswith("._")], filter="data")
