@@ -2,13 +2,16 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: demo test lint bench install
+.PHONY: demo test soak lint bench install
 
 demo: install
 	$(BIN)/tensorgate demo $(ARGS)
 
 test: install
 	$(BIN)/pytest $(ARGS)
+
+soak: install
+	SOAK=1 $(BIN)/pytest -s tests/soak tests/fuzz $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

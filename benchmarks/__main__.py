@@ -11,12 +11,12 @@ from pathlib import Path
 
 import click
 
-from benchmarks import protocols, report, servers, workloads
+from benchmarks import costs, protocols, report, servers, workloads
 from benchmarks.load import drive, floor_of
 
 RESULTS = Path(__file__).parent / "results"
 ISOLATED = "TENSORGATE_BENCH_ISOLATED"
-PARTS = (*workloads.NAMES, "protocols", "stall")
+PARTS = (*workloads.NAMES, "protocols", "stall", "costs")
 
 
 @click.command()
@@ -47,7 +47,11 @@ def main(parts, only, rounds, seconds, tune, publish):
             results = compare(workload, fields[workload.name], rounds, seconds)
             (RESULTS / f"{workload.name}.json").write_text(json.dumps(results, indent=1))
             click.echo(report.details(workload.name, results))
-    for part, measure in (("protocols", protocols.compare), ("stall", small_beside_large)):
+    for part, measure in (
+        ("protocols", protocols.compare),
+        ("stall", small_beside_large),
+        ("costs", costs.compare),
+    ):
         if part in parts and rounds:
             (RESULTS / f"{part}.md").write_text(text := measure(rounds, seconds))
             click.echo(text)

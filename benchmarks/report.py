@@ -134,7 +134,7 @@ def publish(folder):
             ],
             engines,
         ),
-        **{part: (folder / f"{part}.md").read_text() for part in ("protocols", "stall")},
+        **{part: (folder / f"{part}.md").read_text() for part in ("protocols", "stall", "costs")},
     }
     page = ROOT / "docs" / "performance.md"
     text = page.read_text()

@@ -55,6 +55,8 @@ class Entrant:
     tuned: bool = True
     python: str = sys.executable
     grpc: bool = False
+    module: str = "tensorgate"
+    key: dict | None = None
     settings: dict = field(default_factory=dict)
     """For tensorgate, what is added to its config. For a peer, what is added to its SETTINGS."""
 
@@ -247,13 +249,16 @@ def start(entrant, workload):
     grpc_port = free_port() if entrant.grpc else None
     if entrant.peer is None:
         config = FOLDER / f"{entrant.name}.yaml"
-        sections = {"server": {"grpc_port": grpc_port}, **workload.config_with(**entrant.settings)}
+        server = {"grpc_port": grpc_port, "auth": entrant.key and {"keys": [entrant.key]}}
+        sections = {"server": server, **workload.config_with(**entrant.settings)}
         config.write_text(json.dumps(sections, default=str))
-        command, environ = [sys.executable, "-m", "tensorgate", "serve", config], None
+        command, environ = [sys.executable, "-m", entrant.module, "serve", config], None
     else:
         command = [entrant.python, PEERS / f"{entrant.peer}_server.py"]
         environ = settings_for(workload, entrant.peer, entrant.tuned, grpc_port=grpc_port, **entrant.settings)
     request = request_for(entrant.peer, workload)
+    if entrant.key:
+        request[1]["Authorization"] = f"Bearer {entrant.key['key']}"
     with launch(entrant.name, entrant.tuned, command, environ, request) as (server, reply):
         outputs = reply.json()["outputs"]
         values = [tensor["data"] for tensor in outputs] if isinstance(outputs, list) else outputs.values()

@@ -85,19 +85,32 @@ class ListenerConfig(Section):
 
 class ServerConfig(Section):
     host: Annotated[str, Field(min_length=1)] = "127.0.0.1"
+    """The address to listen on. Beyond loopback, `auth` is needed."""
     port: Port = 8000
     grpc_port: Port | None = None
+    """Also serve gRPC, on this port."""
     listeners: tuple[ListenerConfig, ...] = ()
+    """Further ports."""
     auth: AuthConfig | None = None
+    """`{keys: [...]}`, or `none`."""
     admin_keys: Keys = ()
+    """Keys for reloading, loading and unloading, which are off without any."""
     tls: TlsConfig | None = None
+    """For HTTP and gRPC."""
     allowed_hosts: Annotated[tuple[Annotated[str, lowercase], ...], one_or_more] = ()
+    """Further names by which a gateway without keys may be called."""
     cors: Annotated[tuple[Annotated[str, lowercase], ...], one_or_more] = ()
+    """Origins whose pages may call the gateway."""
     max_body: Size = Field(256 << 20, validate_default=True)
+    """The largest body, also after decompression."""
     max_connections: Count = 10_000
+    """More are turned away with a 503."""
     read_timeout: Duration = 30
+    """How long a request may stall on its way in."""
     memory_budget: Size | None = None
+    """For all the models' workers together."""
     watch: bool = True
+    """Reload when files change."""
 
     @model_validator(mode="after")
     def _closed_by_default(self) -> ServerConfig:

@@ -26,6 +26,10 @@ def keep_secret(secrets: Iterable[str]) -> None:
     _secrets.update(secret for secret in secrets if len(secret) >= _SHORTEST_SECRET)
 
 
+def holds_secret(text: str, secrets: Iterable[str]) -> bool:
+    return any(key in text if len(key) >= _SHORTEST_SECRET else key == text.strip() for key in secrets)
+
+
 def without_tensors(text: str) -> str:
     """Frameworks and users' code print arrays, and put them in their exceptions."""
     return _ROW.sub(lambda match: match["kept"] or "[...]", text)

@@ -187,13 +187,18 @@ class Batcher:
             share = 1 << int(math.log2(max(1, min(share, self.policy.max_seconds / seconds))))
         jobs: list[Job] = []
         rows = size = dropped_size = 0
-        for _ in range(share):
-            job = lane.popleft()
+        # Callers who give up in the queue show that it is longer than they wait. The next in line would
+        # then leave during its run, and so would every one after it, so the newest go first.
+        take, put_back = (lane.pop, lane.append) if lane[0].caller.gone else (lane.popleft, lane.appendleft)
+        while lane and lane[0].caller.gone:
+            dropped_size += lane.popleft().form.size
+        for _ in range(min(share, len(lane))):
+            job = take()
             form = job.form
             if job.caller.gone:
                 dropped_size += form.size
             elif jobs and (rows + form.rows > max_rows or size + form.size > _MAX_BATCH_BYTES):
-                lane.appendleft(job)
+                put_back(job)
                 break
             else:
                 jobs.append(job)

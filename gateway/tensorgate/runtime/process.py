@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any
 
 from tensorgate.errors import GatewayError, LoadError, TimedOut, WorkerDied
-from tensorgate.observe.logs import without_tensors
+from tensorgate.observe.logs import holds_secret, without_tensors
 from tensorgate.runtime.machine import is_stopped
 from tensorgate.worker import bootstrap
 from tensorgate.worker.channel import Channel, create_memory
@@ -240,7 +240,7 @@ def settle(future: asyncio.Future[Any]) -> Done:
 
 def worker_environ(secrets: Sequence[str]) -> dict[str, str]:
     """The gateway's environment without its keys."""
-    return {name: value for name, value in os.environ.items() if value.strip() not in secrets}
+    return {name: value for name, value in os.environ.items() if not holds_secret(value, secrets)}
 
 
 def thread_environ(threads: int) -> dict[str, str]:

@@ -15,6 +15,7 @@ from tensorgate.protocols.replier import Replier
 from tensorgate.runtime.calls import Admission, Answer, Form
 from tensorgate.runtime.gateway import Gateway
 from tensorgate.server.access import Access
+from tensorgate.server.pacer import Pacer
 
 _MAX_KNOWN = 1024
 # grpcio shows nothing of a message until all of it has come, so a large one on a slow line needs this long.
@@ -28,6 +29,7 @@ class Port:
         self.gateway = gateway
         self.access = access
         self.service = service
+        self.pacer = Pacer()
         self.create_future = asyncio.get_running_loop().create_future
         self.admitted: dict[Any, tuple[Admission, Watch]] = {}
         """Clients repeat their metadata, and its meaning changes only with the config."""
@@ -93,7 +95,7 @@ class GrpcCall(Replier):
         self._method, self._key_name = method, admission.key_name
         self._reply: asyncio.Future[bytes] = self._port.create_future()  # cancelled with the call
         self.arrive(watch)
-        admission.target.submit(method.reader, body, self)
+        self._port.pacer.submit(admission.target, method.reader, body, self)
         return self._reply
 
     def _admit_anew(

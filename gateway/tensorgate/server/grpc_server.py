@@ -82,6 +82,7 @@ async def start_grpc(gateway: Gateway, access: Access, port: int, service: str |
     }
     server = grpc.aio.server(options=list(options.items()))
     shared = Port(gateway, access, service)
+    pacer = shared.pacer
 
     async def abort(context: Any, error: Exception) -> None:
         failure = as_gateway_error(error)
@@ -90,11 +91,13 @@ async def start_grpc(gateway: Gateway, access: Access, port: int, service: str |
     def method(handler: Any) -> Any:
         async def unary(bodies: Any, context: Any) -> Any:
             call = GrpcCall(shared, context)
+            pacer.unanswered += 1
             try:
                 return await handler(call, await call.receive())
             except Exception as error:
                 await abort(context, error)
             finally:
+                pacer.unanswered -= 1
                 if call.started:
                     call.abandon()
 

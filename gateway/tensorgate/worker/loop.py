@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import faulthandler
 import os
 import pkgutil
@@ -17,13 +16,12 @@ from typing import Any
 from tensorgate.errors import GatewayError, LoadError, ModelFailed
 from tensorgate.worker.allocator import keep_freed_memory
 from tensorgate.worker.channel import Channel
-
-_PR_SET_PDEATHSIG = 1
+from tensorgate.worker.parent import end_with_parent
 
 
 def serve(service_name: str, descriptors: list[int], parent: int) -> None:
     """Each call names a method of the service, and gives its arguments."""
-    _end_with(parent)
+    end_with_parent(parent)
     faulthandler.enable()
     keep_freed_memory()
     if sys.platform == "linux":  # otherwise a worker that is woken pushes the gateway off its core
@@ -64,11 +62,3 @@ def _answer(channel: Channel, service: Any, method: str, arguments: list[Any]) -
         # The exception's own text may hold a path or a tensor, so only the log gets it.
         summary = f"the model raised {type(error).__name__}; the gateway's log has the details"
         channel.send([ModelFailed.code, summary, traceback.format_exc()[-4000:]])
-
-
-def _end_with(parent: int) -> None:
-    """A worker stuck in its framework would never see the socket close, so the kernel ends it."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != parent:
-        sys.exit(1)

@@ -1,0 +1,38 @@
+"""What the features that every request passes through cost, on the workload where that shows most."""
+
+import sys
+from contextlib import ExitStack
+from statistics import median
+
+from benchmarks import servers, workloads
+from benchmarks.load import drive
+
+
+def compare(rounds, seconds):
+    workload = workloads.prepare("housing")
+    entrants = [
+        servers.Entrant("as it ships"),
+        servers.Entrant("with a key", key={"key": "benchmark", "models": ["model"], "rate": 1e7}),
+        servers.Entrant("uncounted", module="benchmarks.costs"),
+    ]
+    with ExitStack() as stack:
+        running = [stack.enter_context(servers.start(entrant, workload)) for entrant in entrants]
+        rates = [
+            [drive(server, 64, 1)["rate"] for server in running] for _ in range(1 + 5 * rounds * seconds)
+        ]
+    keyed = median(keyed / shipped for shipped, keyed, _ in rates[1:])
+    counted = median(shipped / uncounted for shipped, _, uncounted in rates[1:])
+    return (
+        f"On housing, a scoped and rate-limited key leaves {keyed:.1%} of the throughput. With metrics it is\n"
+        f"{counted:.1%} of what it is with the counting patched out. Each is a median of {len(rates) - 1} paired runs.\n"
+    )
+
+
+if __name__ == "__main__":  # a gateway that counts nothing
+    from tensorgate.cli import main
+    from tensorgate.observe.visits import Visit
+    from tensorgate.runtime.tally import Tally
+
+    Visit.arrive = lambda self, watch: setattr(self, "watch", watch)
+    Visit.count_answer = Visit.count_encoding = Tally.count_reading = lambda *arguments: None
+    main(sys.argv[1:])
