@@ -23,8 +23,9 @@ def compare(rounds, seconds):
     keyed = median(keyed / shipped for shipped, keyed, _ in rates[1:])
     counted = median(shipped / uncounted for shipped, _, uncounted in rates[1:])
     return (
-        f"On housing, a scoped and rate-limited key leaves {keyed:.1%} of the throughput. With metrics it is\n"
-        f"{counted:.1%} of what it is with the counting patched out. Each is a median of {len(rates) - 1} paired runs.\n"
+        f"On housing, a scoped and rate-limited key leaves {keyed:.1%} of the throughput. "
+        f"With metrics it is\n{counted:.1%} of what it is with the counting patched out. "
+        f"Each is a median of {len(rates) - 1} paired runs.\n"
     )
 
 

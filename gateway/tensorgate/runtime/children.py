@@ -8,12 +8,12 @@ from functools import partial
 from subprocess import CompletedProcess
 from typing import Any
 
-from tensorgate.worker.loop import _end_with
+from tensorgate.worker.parent import end_with_parent
 
 
 async def run_child(*command: str, **options: Any) -> CompletedProcess[bytes]:
     """It ends with a cancelled caller or a killed gateway, or it would write into the next build."""
-    tether = partial(_end_with, os.getpid())
+    tether = partial(end_with_parent, os.getpid())
     process = await asyncio.create_subprocess_exec(*command, preexec_fn=tether, **options)
     try:
         output, errors = await process.communicate()

@@ -33,18 +33,19 @@ class _Grant:
         self.name = new_id()
         self.models = config.models
         self.rate = config.rate
-        self._tokens = max(config.rate or 0, 1)
+        self.drawn = 0
+        self._tokens: float = max(config.rate or 0, 1)
         self._filled = time.monotonic()
 
-    def spend(self) -> bool:
-        """A bucket that holds one second's worth."""
+    def draw(self) -> bool:
+        """From a bucket that holds one second's worth. At a high rate, one draw serves many requests."""
         assert self.rate is not None
         now = time.monotonic()
         self._tokens = min(self._tokens + (now - self._filled) * self.rate, max(self.rate, 1))
         self._filled = now
-        allowed = self._tokens >= 1
-        self._tokens -= allowed
-        return allowed
+        self.drawn = int(min(self._tokens, max(self.rate / 100, 1)))
+        self._tokens -= self.drawn
+        return self.drawn > 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,10 +54,12 @@ class _Metered:
     grant: _Grant
 
     def submit(self, reader: Reader, body: Any, caller: Caller) -> None:
-        if self.grant.spend():
+        grant = self.grant
+        if grant.drawn or grant.draw():
+            grant.drawn -= 1
             self.target.submit(reader, body, caller)
         else:
-            caller.reject(RateLimited(f"this key's limit is {self.grant.rate:g} requests a second"))
+            caller.reject(RateLimited(f"this key's limit is {grant.rate:g} requests a second"))
 
 
 class Access:
