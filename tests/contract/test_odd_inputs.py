@@ -1,14 +1,18 @@
 """Inputs that were once misread, or answered with a 500."""
 
+import json
+
 import numpy as np
 import pytest
 
 from support.gateway import npy
+from support.interfaces import interface
 from tensorgate.contract.normalize import normalize
 from tensorgate.contract.request import Value
 from tensorgate.contract.spec import TensorSpec
 from tensorgate.errors import BadInput
 from tensorgate.protocols.paddle.values import read_tensor
+from tensorgate.protocols.v2.rest import read_infer
 from tensorgate.steps.labels import read_labels
 
 
@@ -24,6 +28,7 @@ def test_a_typographic_minus_is_a_minus_and_no_header():
     ("data", "cause"),
     [
         (b"NA\n1\n2\n", "line 1, column 1 holds 'NA'"),
+        (npy(np.zeros((10**9, 0))), "empty rows"),
         (b"#DIV/0!\n1\n", "line 1, column 1"),
         (npy(np.array(["a"]))[:-4] + b"\xff" * 4, "not Unicode"),
     ],
@@ -37,6 +42,12 @@ def test_refused(data, cause):
 def test_a_paddle_tensor_with_odd_numbers_in_its_description(fields):
     with pytest.raises(BadInput, match=next(iter(fields))):
         read_tensor({"int64_data": [1, 2, 3], **fields})
+
+
+def test_a_v2_tensor_cannot_state_billions_of_empty_rows():
+    tensor = {"name": "x", "datatype": "FP32", "shape": [10**9, 0], "parameters": {"binary_data_size": 0}}
+    with pytest.raises(BadInput, match="empty rows"):
+        read_infer(json.dumps({"inputs": [tensor]}).encode(), {}, interface([("x", "float32", ("batch", 1))]))
 
 
 def test_one_file_with_no_axes_for_a_sequence():

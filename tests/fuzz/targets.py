@@ -59,6 +59,7 @@ INTERFACES = [
     interface([("x", "bytes", ("batch",))]),
     interface([("x", "uint8", ("batch", "h", "w", 3), "NHWC")], {"x": {"image": "rgb"}}),
     interface([("x", "int64", ("batch", "n", 1), None, (0, 9), 1)]),
+    interface([("x", "float32", ("batch", "n", 2), None, None, 1, True)]),
     interface([("x", "bfloat16", PAIR), ("z", "bool", ("batch",))]),
     interface([("x", "float16", ("batch", 1, 2, 2), "NCHW")]),
     interface([("x", "bfloat16", PAIR)], {"x": {"columns": ["a", "b"]}}),
@@ -120,7 +121,7 @@ def assert_fits(spec, array, depth=0):
         return
     assert array.dtype == numpy_dtype(spec.dtype)
     assert spec.admits((1,) * depth + array.shape)
-    assert array.size
+    assert array.size or spec.empty_rows
     assert array.flags.c_contiguous
     assert spec.dtype != "bytes" or all(type(item) is bytes for item in array.flat)
     assert not spec.range or spec.range[0] <= array.min() <= array.max() <= spec.range[1]

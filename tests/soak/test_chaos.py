@@ -168,9 +168,10 @@ class Chaos:
         return None
 
     def poison(self, _):
-        with closing(Speaker(self.gateway, "poisoner")) as speaker, pytest.raises(Refused, match="worker"):
+        with closing(Speaker(self.gateway, "poisoner")) as speaker:
             send = getattr(speaker, self.random.choice(Speaker.PROTOCOLS))
-            send("python", "x", np.array([[ABORT, self.random.random(), 0, 0]]))
+            with pytest.raises(Refused, match="worker"):
+                send("python", "x", np.array([[ABORT, self.random.random(), 0, 0]]))
 
 
 @pytest.mark.timeout(1800)

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from itertools import pairwise
 
 import numpy as np
 import psutil
@@ -62,7 +63,7 @@ def test_the_gateway_grows_under_10_mb(serve):
     gateway = serve({"models": {"echo": echo}, "routes": {"route": {"split": {"echo": 1}}}})
     process, sizes = psutil.Process(gateway.process.pid), []
     stops = [0, *range(WARM_UP, WARM_UP + REQUESTS + 1, REQUESTS // 10)]
-    for start, stop in zip(stops, stops[1:], strict=False):
+    for start, stop in pairwise(stops):
         uvloop.run(send(gateway, range(start, stop)))
         sizes.append(round(process.memory_info().rss / 1e6, 1))
     growth = round(max(sizes) - sizes[0], 1)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tensorgate.contract.dtypes import Array
+from tensorgate.contract.shapes import check_empty
 from tensorgate.errors import BadValue
 
 MAGIC = b"\x93NUMPY"
@@ -45,4 +46,5 @@ def _read_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
         raise BadValue("the .npy file's header is broken") from None
     if dtype.kind not in "biufSU" or not dtype.itemsize:
         raise BadValue("the .npy file must hold numbers or strings; objects and records are not read")
+    check_empty(shape)
     return shape, fortran, dtype

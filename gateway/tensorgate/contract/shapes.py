@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import combinations
@@ -13,6 +13,8 @@ from tensorgate.contract.spec import TensorSpec, show_shape
 from tensorgate.errors import BadShape, quote
 
 Shape = tuple[int, ...]
+
+_MAX_EMPTY_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,12 @@ def fit(spec: TensorSpec, shape: Shape, layout: str | None = None) -> Reading:
         elif shape[0] % size == 0:
             mismatch += "; a flat list is one sample, so send several samples as a list of rows"
     raise BadShape(mismatch)
+
+
+def check_empty(shape: Sequence[int]) -> None:
+    """Empty rows take no bytes, so a tiny body could state billions of them."""
+    if 0 in shape and math.prod(filter(None, shape)) > _MAX_EMPTY_ROWS:
+        raise BadShape(f"shape {show_shape(shape)} has more than {_MAX_EMPTY_ROWS} empty rows, the limit")
 
 
 def _reshape(shape: Shape, *notes: str) -> Reading:

@@ -9,6 +9,7 @@ import numpy as np
 
 from tensorgate.contract.dtypes import Array, dense, objects
 from tensorgate.contract.request import Value
+from tensorgate.contract.shapes import check_empty
 from tensorgate.errors import BadRequest, GatewayError, quote
 from tensorgate.interface.interface import Interface
 
@@ -22,6 +23,7 @@ def named_values(sent: Iterable[tuple[str, Any]], interface: Interface, read: An
             raise BadRequest(f"input {quote(name)} was sent twice")
         try:
             value = values[name] = read(tensor)
+            check_empty(getattr(value.data, "shape", ()))
         except GatewayError as error:
             raise error.within(f"input {quote(name)}") from None
         if (
