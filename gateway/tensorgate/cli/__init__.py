@@ -139,6 +139,28 @@ def backends() -> None:
     run_backends()
 
 
+@main.group(invoke_without_command=True)
+@click.pass_context
+def cache(context: click.Context) -> None:
+    """List the cached environments and models, with their sizes and last use."""
+    if context.invoked_subcommand is None:
+        from tensorgate.cli.cache import run_list
+
+        run_list()
+
+
+@cache.command()
+@click.argument("names", metavar="[KIND|ENTRY]...", nargs=-1)
+@click.option("--older-than", metavar="AGE", help="Unused for this long, such as 12h.  [default: 30d]")
+@click.option("--all", "everything", is_flag=True, help="Whatever its age.")
+@click.option("--dry-run", "-n", is_flag=True, help="Only show what would go.")
+def prune(**arguments: Any) -> None:
+    """Remove old entries, or those named. What a gateway or a build is using stays."""
+    from tensorgate.cli.cache import run_prune
+
+    run_prune(**arguments)
+
+
 @main.command()
 def schema() -> None:
     """Print the config's JSON Schema, for an editor's completion."""
