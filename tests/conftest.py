@@ -100,4 +100,4 @@ def ocr_files(package_files):
 @pytest.fixture(scope="session")
 def python_with():
     """The interpreter of a cached environment, for clients that cannot share one."""
-    return lambda name, *packages: asyncio.run(build(f"client-{name}", Requirements(packages)))
+    return lambda name, *packages: asyncio.run(build(f"client-{name}", Requirements(packages, ">=3.11")))
