@@ -64,7 +64,7 @@ async def build(name: str, needs: Requirements) -> str:
 
 async def _install(folder: Path, needs: Requirements) -> None:
     python = sys.executable if _python_fits(needs) else needs.python
-    create = ("venv", "--no-project", "--relocatable", "--allow-existing")
+    create = ("venv", "--quiet", "--no-project", "--relocatable", "--allow-existing")
     if not await run_uv(folder.parent, *create, "--python", python, str(folder)):
         raise LoadError(
             f"no Python {needs.python} is installed, and none could be downloaded; install one "
