@@ -50,6 +50,12 @@ def test_a_v2_tensor_cannot_state_billions_of_empty_rows():
         read_infer(json.dumps({"inputs": [tensor]}).encode(), {}, interface([("x", "float32", ("batch", 1))]))
 
 
+def test_deep_nesting_for_a_sequence_is_refused_without_walking_it_again_and_again():
+    nested = json.loads("[" * 60 + '"a"' + "]" * 60)
+    with pytest.raises(BadInput, match="axes"):
+        normalize(TensorSpec("x", "int64", ("batch", "n"), ragged=1), Value(nested), [])
+
+
 def test_one_file_with_no_axes_for_a_sequence():
     with pytest.raises(BadInput):
         normalize(TensorSpec("x", "int64", ("batch", "n"), ragged=1), Value([b"2,2"], (), "bytes"), [])

@@ -162,22 +162,22 @@ _LOOP = asyncio.new_event_loop()
 @target(*_LOOKALIKES, b'{"inputs": [[1.5e1, -2], [0.25, 9007199254740993]]}', variations=2)
 def lookalikes(choice, data):
     """Whatever the shortcut reads, the general path reads alike, and a neighbour is not affected."""
-    model, jobs = INTERFACES[choice], []
+    model, jobs, passed_on = INTERFACES[choice], [], []
 
     def alone(body):
         request = bodies.read_body(body, {"content": "unknown"}, model)
         return request, model.prepare(request).parts[0]["x"]
 
     async def together():
-        shortcut = Lookalikes(model, jobs.extend, lambda *_: None)
+        shortcut = Lookalikes(model, jobs.extend, lambda *call: passed_on.append(call))
         for known in _LOOKALIKES:
             request, array = alone(known)
-            shortcut.learn(None, known, request, SimpleNamespace(arrays=(array,), form=None))
-        for body in (data, *_LOOKALIKES, data):
-            shortcut.take(None, body, body)
+            shortcut.learn(None, known, request, SimpleNamespace(arrays=(array,), form=SimpleNamespace()))
+        taken = sum(shortcut.take(None, body, body) for body in (data, *_LOOKALIKES, data))
         await asyncio.sleep(0)
+        return taken
 
-    _LOOP.run_until_complete(together())
+    assert _LOOP.run_until_complete(together()) == len(jobs) + len(passed_on) >= len(_LOOKALIKES)
     for job in jobs:
         np.testing.assert_array_equal(job.arrays[0], alone(job.caller)[1], strict=True)
 

@@ -116,7 +116,6 @@ def succeeds(process):
     return output
 
 
-@pytest.mark.xfail(reason="uv and the download outlive a killed gateway", strict=False)
 def test_a_gateway_killed_midway_takes_its_helper_along_and_the_next_starts_afresh(check, source):
     first = check()
     assert source.begun.wait(300)

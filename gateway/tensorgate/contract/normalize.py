@@ -124,7 +124,5 @@ def _depth(data: Any) -> int:
         return data.ndim
     if not isinstance(data, list | np.ndarray):
         return 0
-    return 1 + next(
-        (_depth(item) for item in data if not hasattr(item, "__len__") or len(item)),
-        len(data) and _depth(data[0]),
-    )
+    filled = (item for item in data if not hasattr(item, "__len__") or len(item))
+    return 1 + _depth(next(filled, data[0] if len(data) else None))

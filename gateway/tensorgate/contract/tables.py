@@ -19,7 +19,7 @@ from tensorgate.contract.textfiles import decode_text
 from tensorgate.errors import BadInput, BadShape, BadValue, quote
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs"}
-_MISSING = re.compile(r"\s*(|NA|[Nn]/[Aa]|null|NULL|None|[-?]|#N/A|#[A-Z/0]+[!?])\s*")
+_MISSING = re.compile(r"|NA|[Nn]/[Aa]|null|NULL|None|[-?]|#N/A|#[A-Z/0]+[!?]")
 _THOUSANDS = re.compile(r"\s*-?[1-9]\d{0,2},\d{3}\s*")
 
 
@@ -102,7 +102,7 @@ def _read(text: str, separator: str) -> Table:
     try:
         reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
         lines = {number: cells for number, cells in enumerate(reader, 1) if "".join(cells).strip()}
-    except csv.Error as error:
+    except (csv.Error, ValueError) as error:  # Python 3.13 refuses some separators
         raise BadValue(f"the file is not CSV: {error}") from None
     if not lines:
         raise BadShape("has no rows")
@@ -136,7 +136,7 @@ def _read(text: str, separator: str) -> Table:
 def _is_header(cells: list[str]) -> bool:
     """A first row of missing values is not one: dropping it would shift every answer by a row."""
     has_numbers = any(read_number(cell.replace(",", ".")) is not None for cell in cells)
-    return not has_numbers and not all(map(_MISSING.fullmatch, cells))
+    return not has_numbers and not all(_MISSING.fullmatch(cell.strip()) for cell in cells)
 
 
 def _numbers(rows: dict[int, list[str]], width: int) -> Any:
