@@ -20,6 +20,7 @@ from tensorgate.errors import GatewayError, LoadError, Unavailable, WorkerDied
 from tensorgate.interface.interface import Interface
 from tensorgate.runtime.calls import Caller, as_gateway_error
 from tensorgate.runtime.codec_service import KEPT_INTERFACES
+from tensorgate.runtime.fleet import FAILED_STARTS_TO_GIVE_WAY
 from tensorgate.runtime.machine import usable_cores
 from tensorgate.runtime.process import Done, Launch, Worker, settle, thread_environ
 
@@ -81,7 +82,7 @@ class Codecs:
         self._known: dict[Worker, set[int]] = {}
         self._idle: dict[Worker, float] = {}
         self._lives: set[asyncio.Task[None]] = set()
-        self._starting = 0
+        self._starting = self._failed_starts = 0
         self._closed = False
 
     def submit(
@@ -199,7 +200,8 @@ class Codecs:
         self._lives.discard(life)
         if not life.cancelled() and (error := life.exception()):
             log.error("[%s] cannot start a worker: %s", self._launch.label, error)
-            if not self._known:
+            self._failed_starts += 1
+            if not self._known and self._failed_starts >= FAILED_STARTS_TO_GIVE_WAY:
                 self._fail_all(Unavailable("no codec worker could be started; see the gateway's log"))
         self._dispatch()
 
@@ -213,7 +215,7 @@ class Codecs:
                 raise LoadError(worker.last_output() if worker else "") from None
             finally:
                 self._starting -= 1
-            self._known[worker] = set()
+            self._known[worker], self._failed_starts = set(), 0
             self._release(worker)
             while not (worker.exited.done() or self._is_spare(worker)):
                 await asyncio.wait([worker.exited], timeout=_IDLE_SECONDS / 4)

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 LOAD_SECONDS = 600
 
-_FAILED_STARTS_TO_GIVE_WAY = 3
+FAILED_STARTS_TO_GIVE_WAY = 3
 _DEATHS_IN_A_CRASH_LOOP = 5
 _CRASH_LOOP_SECONDS = 30
 _MAX_BACKOFF_SECONDS = 30
@@ -197,7 +197,7 @@ class Fleet:
                 log.error(
                     "[%s] cannot start a worker, next try in %g s: %s", self._launch.label, delay, error
                 )
-                if failures >= _FAILED_STARTS_TO_GIVE_WAY and not self.workers:
+                if failures >= FAILED_STARTS_TO_GIVE_WAY and not self.workers:
                     self.failure = str(error)
                     self.on_change()
             await asyncio.sleep(delay)
