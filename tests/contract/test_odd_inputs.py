@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from support.gateway import npy
-from support.interfaces import interface
+from support.interfaces import interface, prepared
 from tensorgate.contract.normalize import normalize
 from tensorgate.contract.request import Value
 from tensorgate.contract.spec import TensorSpec
@@ -54,6 +54,12 @@ def test_deep_nesting_for_a_sequence_is_refused_without_walking_it_again_and_aga
     nested = json.loads("[" * 60 + '"a"' + "]" * 60)
     with pytest.raises(BadInput, match="axes"):
         normalize(TensorSpec("x", "int64", ("batch", "n"), ragged=1), Value(nested), [])
+
+
+def test_an_empty_tensor_of_picture_files_never_reaches_the_model():
+    model = interface([("x", "uint8", ("batch", "h", "w", 3), "NHWC")], {"x": {"image": "rgb"}})
+    with pytest.raises(BadInput, match="no pictures"):
+        prepared(model, x=np.empty(0, object))
 
 
 def test_one_file_with_no_axes_for_a_sequence():

@@ -34,7 +34,9 @@ def read_pictures(
     value: Value, color: str, notes: list[str], least_side: int
 ) -> Iterator[tuple[Array, float]]:
     """Each picture as uint8 HWC in `color`, and its scale. One at a time, so that few are held in full."""
-    for item in _items(value):
+    if not (items := _items(value)):
+        raise BadShape("has no pictures")
+    for item in items:
         if isinstance(item, bytes) and _BASE64.match(item):  # as clients of binary protocols often send it
             item = item.decode("latin-1")
         data = decode_base64(item) if isinstance(item, str) else item
