@@ -24,7 +24,7 @@ from tensorgate.interface.chain import Chain
 from tensorgate.interface.inputs import Input, describe_tensor
 from tensorgate.limits import MAX_TENSOR_BYTES
 from tensorgate.steps.base import Context, Frame
-from tensorgate.steps.geometry import Resize
+from tensorgate.steps.geometry import Resize, SwapChannels
 
 _TRIAL_SIZES = ((480, 640), (1100, 700))
 
@@ -100,6 +100,21 @@ class ImageInput(Input):
             raise BadValue(f'{error}. To send the finished tensor, use "raw": true{own_name}') from None
         notes += self.chain.names
         return {self._tensor.name: self._join(rows), **self._from_frames(frames)}
+
+    def as_seen(self, file: bytes) -> tuple[Array, Array]:
+        """The tensor that the model gets for one picture, and the same values as HWC in RGB or grey."""
+        made = self.prepare(Value(file), [])
+        if len(made["@frame"]) > 1:
+            raise BadShape(f"expected one picture, got {len(made['@frame'])}")
+        picture = tensor = made[self._tensor.name]
+        if "C" in (layout := self._tensor.layout or ""):
+            picture = np.moveaxis(tensor, layout.index("C"), -1)
+        if layout.find("W") < layout.find("H"):
+            picture = picture.swapaxes(*((-3, -2) if "C" in layout else (-2, -1)))
+        frame = Frame(*made["@frame"][0])
+        picture = picture.reshape(int(frame.tensor_height), int(frame.tensor_width), -1)
+        swaps = (self.color == "bgr") + sum(isinstance(step, SwapChannels) for step in self.steps)
+        return tensor, picture[..., ::-1] if swaps % 2 else picture
 
     def complete_raw(self, tensors: Tensors) -> Tensors:
         sizes = dict(zip(self._tensor.layout or "", tensors[self._tensor.name].shape, strict=False))

@@ -42,5 +42,8 @@ class CodecService:
     def try_out(self, interface: Interface, runs: Any) -> dict[str, Any]:
         return interface.try_out(runs)
 
+    def run_with(self, interface: Interface, function: str, *arguments: Any) -> Any:
+        return self.run(function, interface, *arguments)
+
     def run(self, function: str, *arguments: Any) -> Any:
         return pkgutil.resolve_name(function)(*arguments)
