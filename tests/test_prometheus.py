@@ -72,8 +72,12 @@ def test_its_counts_equal_the_load_sent(gateway, prometheus):
     for _ in range(11):
         gateway.http.post("/v1/models/double:predict", json={"instances": [ROW]}).raise_for_status()
 
-    wait_until(lambda: query(prometheus, "sum(tensorgate_requests_total)").get((), 0) >= len(load) + 11)
-    assert query(prometheus, "sum by (model, protocol, status) (tensorgate_requests_total)") == {
+    def total(series, by=""):
+        """Over a range, since a scrape that times out hides a series from plain queries."""
+        return query(prometheus, f"sum by ({by}) (last_over_time({series}[5m]))")
+
+    wait_until(lambda: total("tensorgate_requests_total").get((), 0) >= len(load) + 11)
+    assert total("tensorgate_requests_total", "model, protocol, status") == {
         ("double", "rest", "200"): 320,
         ("double", "v1", "200"): 11,
         ("either", "rest", "200"): 40,
@@ -86,7 +90,7 @@ def test_its_counts_equal_the_load_sent(gateway, prometheus):
         'tensorgate_model_requests_total{model="double"}': 371,
         'tensorgate_batch_rows_sum{model="double"}': 351 + 20 * 5,
     }.items():
-        assert query(prometheus, f"sum({expression})") == {(): expected}, expression
+        assert total(expression) == {(): expected}, expression
 
 
 def test_every_query_of_the_dashboard_returns_data(gateway, prometheus):

@@ -78,14 +78,15 @@ def test_the_overview_has_states_contracts_graphs_and_why_one_failed(visit, gate
     expect(console.page.locator(".entry h3")).to_have_text(["broken"])
 
 
-@pytest.mark.parametrize(
-    "pasted",
-    ["[[1, 2, 3, 4], [5, 6, 7, 8.5]]", "1 2 3 4\n5, 6, 7, 8.5\n", "a\tb\tc\td\n1\t2\t3\t4\n5\t6\t7\t8,5"],
-)
-def test_numbers_may_be_json_rows_or_a_spreadsheets_cells(visit, gateway, pasted):
+def test_numbers_may_be_json_rows_or_a_spreadsheets_cells(visit, gateway):
     console = visit(gateway.url, "models/double")
-    console.run(x=pasted)
-    assert console.rows("y") == [["0", "2", "4", "6", "8"], ["1", "10", "12", "14", "17"]]
+    for pasted, last in [
+        ("[[1, 2, 3, 4], [5, 6, 7, 8.5]]", "17"),
+        ("1 2 3 4\n5, 6, 7, 9.5\n", "19"),
+        ("a\tb\tc\td\n1\t2\t3\t4\n5\t6\t7\t10,5", "21"),
+    ]:
+        console.run(x=pasted)
+        assert console.rows("y") == [["0", "2", "4", "6", "8"], ["1", "10", "12", "14", last]]
 
 
 def test_large_integers_stay_exact_and_normalization_is_shown(visit, gateway):
