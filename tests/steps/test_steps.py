@@ -9,6 +9,7 @@ from PIL import Image
 
 from support.interfaces import interface, prepared
 from tensorgate.errors import LoadError
+from tensorgate.pictures.regions import find_regions
 
 PHOTO = np.random.default_rng(0).integers(0, 256, (60, 100, 3), "uint8")
 PICTURE = ("x", "uint8", ("batch", "h", "w", 3), "NHWC")
@@ -130,3 +131,10 @@ def test_a_chain_that_cannot_work_is_refused_at_load(opening, closing, cause):
     tensor, results = ("x", "float32", ("batch", 3, 28, 28), "NCHW"), [("y", "float32", ("batch", 3))]
     with pytest.raises(LoadError, match=cause):
         picture_model(opening, tensor, results=results, outputs={"y": {"steps": closing}})
+
+
+def test_the_words_of_a_large_tilted_line_are_read_from_the_left():
+    scores = np.zeros((300, 800), np.float32)
+    scores[70:110, 40:300] = scores[54:94, 420:700] = scores[190:230, 20:200] = 1
+    boxes, _ = find_regions(scores, 0.3, 0.6, 1.5, 10)
+    assert boxes.mean(1)[:, 0].round(-1).tolist() == [170, 560, 110]

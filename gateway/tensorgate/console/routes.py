@@ -12,10 +12,10 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
 from tensorgate.console.pictures import show_file, show_tensor
-from tensorgate.errors import BadRequest, NotFound, Overloaded, RateLimited, Unavailable, quote
+from tensorgate.errors import BadRequest, NotFound, Overloaded, Unavailable, quote
 from tensorgate.interface.image_input import ImageInput
 from tensorgate.interface.interface import Interface
-from tensorgate.protocols.dialects import check_body_size
+from tensorgate.protocols.dialects import receive_body
 from tensorgate.protocols.jsonvalues import json_response
 from tensorgate.runtime.codecs import Shared, import_string
 from tensorgate.runtime.gateway import Gateway
@@ -49,12 +49,10 @@ def console_routes(gateway: Gateway, access: Access) -> list[BaseRoute]:
     async def picture(request: Request) -> Response:
         name, query = request.path_params["name"], request.query_params
         grant = access.check(request.headers, name)
-        if grant and grant.rate:
-            if not (grant.drawn or grant.draw()):
-                raise RateLimited(f"this key's limit is {grant.rate:g} requests a second")
-            grant.drawn -= 1
+        if grant and grant.rate and (refusal := grant.spend()):
+            raise refusal
         gateway.find(name, query.get("version"))
-        file = await _read_body(gateway, request)
+        file = await receive_body(gateway, request)
         if room.locked():
             raise Overloaded("too many pictures are waiting to be drawn")
         async with room:
@@ -80,11 +78,3 @@ def _interface(gateway: Gateway, name: str, number: str | None, key: str) -> Int
     if not isinstance(loaded.serving.interface.inputs.get(key), ImageInput):
         raise NotFound(f"model '{name}' has no image input {quote(key)}")
     return loaded.serving.interface
-
-
-async def _read_body(gateway: Gateway, request: Request) -> bytes:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        check_body_size(gateway, len(body))
-    return bytes(body)

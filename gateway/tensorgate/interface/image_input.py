@@ -161,6 +161,11 @@ class ImageInput(Input):
         return np.concatenate(rows) if alike else objects([row[0] for row in rows])
 
     def try_out(self) -> None:
+        from tensorgate.pictures.pixels import read_pictures
+
+        list(
+            read_pictures(Value(self.example()["b64"]), self.color, [], 0)
+        )  # so that no request loads a decoder
         for height, width in _TRIAL_SIZES if self._pointwise_from else [self._example_size()]:
             ramp = np.resize(np.arange(256, dtype=np.uint8), (height, width, self._channels))
             picture = self.chain.try_out(ramp, Context(frame=Frame(height, width)))

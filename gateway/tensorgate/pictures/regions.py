@@ -29,9 +29,12 @@ def find_regions(
                 (_clockwise(cv2.boxPoints((centre, (width + growth, height + growth), angle))), mean)
             )
     found.sort(key=lambda region: region[0][0, 1])
-    line_top, places = -np.inf, []
+    line_top, line_height, places = -np.inf, 0.0, []
     for corners, _ in found:
-        line_top = corners[0, 1] if corners[0, 1] - line_top >= _SAME_LINE_PIXELS else line_top
+        height = float(np.linalg.norm(corners[[1, 3]] - corners[0], axis=1).min())
+        # In large, slightly tilted text, one word starts well above the next.
+        if corners[0, 1] - line_top >= max(_SAME_LINE_PIXELS, min(height, line_height) / 2):
+            line_top, line_height = corners[0, 1], height
         places.append((line_top, corners[0, 0]))
     found = [found[index] for index in sorted(range(len(found)), key=places.__getitem__)]
     boxes = np.array([corners for corners, _ in found], np.float32).reshape(-1, 4, 2)

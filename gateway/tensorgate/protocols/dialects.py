@@ -6,6 +6,8 @@ import zlib
 from collections.abc import Mapping
 from functools import lru_cache
 
+from starlette.requests import Request as HttpRequest
+
 from tensorgate.contract.request import Request
 from tensorgate.errors import BadRequest, TooLarge, quote
 from tensorgate.interface.interface import Interface
@@ -45,6 +47,14 @@ def plan_request(
         raise BadRequest(f"the Content-Encoding {quote(encoding)} is not read; use gzip or deflate")
     watch = gateway.observer.watch(name, dialect.name, headers)
     return Plan(admission.target, reader, wire, dialect, gateway.codecs, watch, admission.key_name)
+
+
+async def receive_body(gateway: Gateway, request: HttpRequest) -> bytes:
+    chunks, size = [], 0
+    async for chunk in request.stream():
+        check_body_size(gateway, size := size + len(chunk))
+        chunks.append(chunk)
+    return b"".join(chunks)
 
 
 def check_body_size(gateway: Gateway, size: int) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from tensorgate.contract.dtypes import Tensors
 from tensorgate.interface.interface import Interface
 from tensorgate.interface.reader import prepare_body
-from tensorgate.limits import pixel_allowance
+from tensorgate.limits import MAX_PIXELS, ORDINARY_PIXELS, pixel_allowance
 from tensorgate.registry import Registry
 
 KEPT_INTERFACES = 256
@@ -16,6 +16,7 @@ KEPT_INTERFACES = 256
 
 class CodecService:
     def __init__(self) -> None:
+        pixel_allowance.set(ORDINARY_PIXELS)
         self._registry = Registry.discover(quiet=True)  # the gateway has reported broken plugins
         self._interfaces: dict[int, Interface] = {}
 
@@ -27,14 +28,15 @@ class CodecService:
             self._interfaces[number] = Interface(recipe, self._registry.steps)
         return getattr(self, method)(self._interfaces[number], *arguments)
 
-    def prepare(
-        self, interface: Interface, read: str, options: dict[str, str], body: Any, pixels: int
-    ) -> Any:
-        allowance = pixel_allowance.set(pixels)
+    def with_all_pixels(self, method: str, *arguments: Any) -> Any:
+        allowance = pixel_allowance.set(MAX_PIXELS)
         try:
-            return prepare_body(read, options, body, interface)[1].fields()
+            return getattr(self, method)(*arguments)
         finally:
             pixel_allowance.reset(allowance)
+
+    def prepare(self, interface: Interface, read: str, options: dict[str, str], body: Any) -> Any:
+        return prepare_body(read, options, body, interface)[1].fields()
 
     def finish(self, interface: Interface, outputs: Tensors, sides: Tensors) -> Tensors:
         return interface.finish(outputs, sides)

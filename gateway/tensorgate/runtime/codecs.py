@@ -18,6 +18,7 @@ from typing import Any
 from tensorgate.contract.dtypes import Tensors, total_bytes
 from tensorgate.errors import GatewayError, LoadError, Unavailable, WorkerDied
 from tensorgate.interface.interface import Interface
+from tensorgate.limits import TooManyPixels
 from tensorgate.runtime.calls import Caller, as_gateway_error
 from tensorgate.runtime.codec_service import KEPT_INTERFACES
 from tensorgate.runtime.fleet import FAILED_STARTS_TO_GIVE_WAY
@@ -36,7 +37,7 @@ _IDLE_SECONDS = 60
 
 _numbers = itertools.count()
 _huge: deque[Callable[[], None]] = deque()
-"""What starts each huge call. The first is under way."""
+"""What starts each call with a huge picture. Only the first is under way, which bounds their memory."""
 
 
 def _end_huge(done: Done, result: Any) -> None:
@@ -66,6 +67,7 @@ class _Task:
     done: Done
     caller: Caller | None
     retried: bool = False
+    is_huge: bool = False
 
 
 class Codecs:
@@ -92,18 +94,9 @@ class Codecs:
         arguments: Sequence[Any],
         done: Done,
         caller: Caller | None = None,
-        is_huge: bool = False,
     ) -> None:
-        """Queues a call of a `CodecService` method. If `caller` goes first, `done` gets None.
-
-        Huge calls run one at a time in the whole process, which bounds the memory that they take together.
-        """
-        task = _Task(shared, method, arguments, done, caller)
-        if is_huge:
-            task.done = partial(_end_huge, done)
-            _huge.append(partial(self._enqueue, task))
-        if not is_huge or len(_huge) == 1:
-            self._enqueue(task)
+        """Queues a call of a `CodecService` method. If `caller` goes first, `done` gets None."""
+        self._enqueue(_Task(shared, method, arguments, done, caller))
 
     def _enqueue(self, task: _Task) -> None:
         self._queues.setdefault(task.shared, deque()).append(task)
@@ -170,6 +163,8 @@ class Codecs:
                 known.add(task.shared.number)
                 recipe = task.shared.interface.recipe
             method, arguments = "use", (task.shared.number, recipe, method, *arguments)
+        if task.is_huge:
+            method, arguments = "with_all_pixels", (method, *arguments)
         worker.call(method, arguments, partial(self._done, worker, task), self._timeout)
 
     def _done(self, worker: Worker, task: _Task, result: Any) -> None:
@@ -178,7 +173,12 @@ class Codecs:
             task.retried = True
             self._queues.setdefault(task.shared, deque()).appendleft(task)
         self._release(worker)
-        if not retry:
+        if isinstance(result, TooManyPixels):
+            task.is_huge, task.done = True, partial(_end_huge, task.done)
+            _huge.append(partial(self._enqueue, task))
+            if len(_huge) == 1:
+                self._enqueue(task)
+        elif not retry:
             task.done(result)
 
     def _release(self, worker: Worker) -> None:

@@ -8,7 +8,6 @@ from typing import Any
 from tensorgate.contract.request import Request
 from tensorgate.interface.interface import Interface, Prepared
 from tensorgate.interface.reader import Reader, prepare_body
-from tensorgate.limits import MAX_PIXELS, ORDINARY_PIXELS, TooManyPixels
 from tensorgate.runtime.calls import Caller, as_gateway_error
 from tensorgate.runtime.codecs import INLINE_BYTES, Codecs, Shared, import_string
 
@@ -44,15 +43,8 @@ class Intake:
             elif result is not None:
                 start(Prepared(*result), caller)
 
-        def first_try(result: Any) -> None:
-            if isinstance(result, TooManyPixels):
-                self._codecs.submit(
-                    self.shared, "prepare", (*arguments, MAX_PIXELS), done, caller, is_huge=True
-                )
-            else:
-                done(result)
-
         self.waiting += 1
         self.waiting_bytes += size
-        arguments = (import_string(reader.read), reader.options, body)
-        self._codecs.submit(self.shared, "prepare", (*arguments, ORDINARY_PIXELS), first_try, caller)
+        self._codecs.submit(
+            self.shared, "prepare", (import_string(reader.read), reader.options, body), done, caller
+        )

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from tensorgate.config.fields import read_duration
 from tensorgate.config.server import KeyConfig
-from tensorgate.errors import BadRequest, Forbidden, RateLimited, Unauthorized, quote
+from tensorgate.errors import BadRequest, Forbidden, GatewayError, RateLimited, Unauthorized, quote
 from tensorgate.interface.reader import Reader
 from tensorgate.observe.logs import keep_secret
 from tensorgate.observe.visits import new_id
@@ -33,19 +33,26 @@ class _Grant:
         self.name = new_id()
         self.models = config.models
         self.rate = config.rate
-        self.drawn = 0
+        self._drawn = 0
         self._tokens: float = max(config.rate or 0, 1)
         self._filled = time.monotonic()
 
-    def draw(self) -> bool:
+    def spend(self) -> GatewayError | None:
+        """The refusal, if the key is past its rate."""
+        if self._drawn or self._draw():
+            self._drawn -= 1
+            return None
+        return RateLimited(f"this key's limit is {self.rate:g} requests a second")
+
+    def _draw(self) -> bool:
         """From a bucket that holds one second's worth. At a high rate, one draw serves many requests."""
         assert self.rate is not None
         now = time.monotonic()
         self._tokens = min(self._tokens + (now - self._filled) * self.rate, max(self.rate, 1))
         self._filled = now
-        self.drawn = int(min(self._tokens, max(self.rate / 100, 1)))
-        self._tokens -= self.drawn
-        return self.drawn > 0
+        self._drawn = int(min(self._tokens, max(self.rate / 100, 1)))
+        self._tokens -= self._drawn
+        return self._drawn > 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,12 +61,10 @@ class _Metered:
     grant: _Grant
 
     def submit(self, reader: Reader, body: Any, caller: Caller) -> None:
-        grant = self.grant
-        if grant.drawn or grant.draw():
-            grant.drawn -= 1
-            self.target.submit(reader, body, caller)
+        if refusal := self.grant.spend():
+            caller.reject(refusal)
         else:
-            caller.reject(RateLimited(f"this key's limit is {grant.rate:g} requests a second"))
+            self.target.submit(reader, body, caller)
 
 
 class Access:

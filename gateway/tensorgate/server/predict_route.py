@@ -12,7 +12,7 @@ from starlette.routing import Route
 from tensorgate.errors import ClientLeft, GatewayError, NotFound
 from tensorgate.extras import missing_extra
 from tensorgate.observe.visits import refuse
-from tensorgate.protocols.dialects import check_body_size, find_dialect, plan_request
+from tensorgate.protocols.dialects import find_dialect, plan_request, receive_body
 from tensorgate.protocols.http import Dialect, Exchange, Headers, Plan
 from tensorgate.runtime.gateway import Gateway
 from tensorgate.server.access import Access
@@ -72,12 +72,8 @@ def predict_route(gateway: Gateway, access: Access) -> Route:
 
 
 async def _exchange(gateway: Gateway, plan: Plan, request: Request) -> Response:
-    chunks, size = [], 0
-    async for chunk in request.stream():
-        check_body_size(gateway, size := size + len(chunk))
-        chunks.append(chunk)
-    body, exchange = b"".join(chunks), _AwaitedExchange(plan, request.client or ("", 0))
-    chunks.clear()
+    body = await receive_body(gateway, request)
+    exchange = _AwaitedExchange(plan, request.client or ("", 0))
     # After the body, the only message left to receive is the disconnect.
     disconnect = asyncio.ensure_future(request.receive())
     disconnect.add_done_callback(exchange.abandon)
