@@ -6,7 +6,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from tensorgate.config.schema import Config
+from tensorgate.config.schema import Config, PipelineConfig, RouteConfig
 from tensorgate.errors import Key, LoadError, NotFound, quote, suggest
 from tensorgate.runtime.calls import Endpoint
 from tensorgate.runtime.codecs import Codecs
@@ -29,14 +29,8 @@ class Catalog:
         }
         self.graphs: dict[str, Route | Pipeline] = {**self.routes, **self.pipelines}
         self.endpoints: dict[str, Endpoint] = {**self.models, **self.graphs}
-        self.used: dict[str, set[str | None]] = defaultdict(set)
-        """The versions of each name that routes and pipelines use."""
-        answering = {target for graph in self.graphs.values() for target in graph.config.targets}
-        shadows = {route.shadow for route in config.routes.values() if route.shadow}
-        for target in answering | shadows:
-            name, _, version = target.partition("@")
-            self.used[name].add(version or None)
-        self._only_shadows = shadows - answering
+        self.used = versions_used(config)
+        self._only_shadows = _shadows(config) - _answering(config)
 
     def find(self, target: str) -> Endpoint:
         """By `name` or `name@version`."""
@@ -57,15 +51,16 @@ class Catalog:
                 before.models.get(model.name) if before else None, self.used.get(model.name, ()), retry_failed
             )
             if before is None and model.name in self.used:
-                self._check_graphs()
+                self.check_graphs()
 
         await asyncio.gather(*map(load_model, self.models.values()))
-        self._check_graphs()
+        self.check_graphs()
         for name, route in self.routes.items():
             if before and name in before.routes and before.routes[name].config == route.config:
                 route.shadow = before.routes[name].shadow
 
-    def _check_graphs(self) -> None:
+    def check_graphs(self) -> None:
+        """Gives each route and pipeline its contract, or its failure, from the models loaded so far."""
         for name in self.config.graphs_in_order():
             graph = self.graphs[name]
             try:
@@ -100,3 +95,21 @@ class Catalog:
         defaults = [model.default for name, model in self.models.items() if name not in self._only_shadows]
         serving = all(version.ready or version.held or version.state == "restarting" for version in defaults)
         return serving and not any(graph.failure for graph in self.graphs.values())
+
+
+def versions_used(config: Config) -> dict[str, set[str | None]]:
+    """The versions of each name that routes and pipelines use, with None for the highest."""
+    used: dict[str, set[str | None]] = defaultdict(set)
+    for target in _answering(config) | _shadows(config):
+        name, _, version = target.partition("@")
+        used[name].add(version or None)
+    return used
+
+
+def _answering(config: Config) -> set[str]:
+    graphs: list[RouteConfig | PipelineConfig] = [*config.routes.values(), *config.pipelines.values()]
+    return {target for graph in graphs for target in graph.targets}
+
+
+def _shadows(config: Config) -> set[str]:
+    return {route.shadow for route in config.routes.values() if route.shadow}

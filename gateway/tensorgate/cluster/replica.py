@@ -1,0 +1,105 @@
+"""A replica of a model's deployment: an ordinary gateway for that one model, called without HTTP."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+from dataclasses import replace
+
+import ray
+from ray import serve
+
+from tensorgate.cluster.logs import log_to_stderr
+from tensorgate.cluster.messages import Forwarded, Outcome, Refusal, Report, reader_for
+from tensorgate.cluster.plan import ModelPlan, SettledSource, digest_of
+from tensorgate.config.schema import Config
+from tensorgate.config.server import KeyConfig, ServerConfig
+from tensorgate.errors import GatewayError, NotFound
+from tensorgate.runtime.calls import Answer, Form
+from tensorgate.runtime.gateway import Gateway
+
+log = logging.getLogger(__name__)
+
+
+class CannotServe(Exception):
+    """Has Ray start the replica again, and fail the deployment if none ever starts."""
+
+
+class ModelReplica:
+    async def __init__(self, plan: ModelPlan) -> None:  # type: ignore[misc]  # Ray Serve awaits it
+        log_to_stderr()
+        self._gateway = Gateway(SettledSource(_with_keys_found_here(plan), plan.document))
+        self._model = self._gateway.catalog.models[plan.name]
+        self._node = ray.util.get_node_ip_address()
+        self._gateway.catalog.used[plan.name] = plan.used
+        await self._gateway.load()
+        if faults := self._gateway.faults():
+            if self._model.default.failure:
+                await self._gateway.close()
+                raise CannotServe(f"{faults}\n(on the node {self._node})")
+            log.error("failed to load, so an earlier version serves: %s", faults)
+
+    async def predict(self, requests: list[Forwarded]) -> list[Outcome]:
+        callers = [_Forwarding(request.client) for request in requests]
+        for request, caller in zip(requests, callers, strict=True):
+            try:
+                endpoint = self._gateway.find(self._model.name, request.version)
+            except NotFound as error:
+                caller.reject(error)
+            else:
+                endpoint.submit(reader_for(request.reader), request.body, caller)
+        # If Ray cancels the call, this cancels the futures, and so the callers are gone.
+        return await asyncio.gather(*(caller.outcome for caller in callers))
+
+    async def report(self) -> Report:
+        versions = self._model.versions
+        return Report(
+            serve.get_replica_context().replica_id.unique_id,
+            self._node,
+            self._model.default.number,
+            {number: version.describe() for number, version in versions.items()},
+            {number for number, version in versions.items() if version.ready},
+            {number: version.measure() for number, version in versions.items()},
+        )
+
+    async def check_health(self) -> None:
+        if self._model.default.state == "crashing":
+            raise CannotServe(f"the workers of '{self._model.name}' cannot start on {self._node}")
+
+    async def __del__(self) -> None:
+        await self._gateway.close()
+
+
+def _with_keys_found_here(plan: ModelPlan) -> Config:
+    """A gateway keeps its keys out of its workers' environment. Ray's own token is one too."""
+    keys = [
+        KeyConfig(key=value)
+        for name, value in os.environ.items()
+        if digest_of(value) in plan.key_digests or (name == "RAY_AUTH_TOKEN" and value)
+    ]
+    return plan.config.model_copy(update={"server": ServerConfig(admin_keys=tuple(keys))})
+
+
+class _Forwarding:
+    """A caller whose outcome goes back to the ingress."""
+
+    trace = None
+    """The ingress lays out its spans, from the durations in the answer and the form."""
+
+    def __init__(self, client: str) -> None:
+        self.client = client
+        self.outcome: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
+
+    @property
+    def gone(self) -> bool:
+        return self.outcome.done()
+
+    def resolve(self, answer: Answer, form: Form, row: int) -> None:
+        if not self.gone:  # the batch's other rows may be another ingress's
+            own = replace(answer, tensors=answer.select(form, row), alike=False, memo=None)
+            self.outcome.set_result((own, replace(form, key=())))
+
+    def reject(self, error: GatewayError) -> None:
+        if not self.gone:
+            self.outcome.set_result(Refusal(error.code, str(error)))
