@@ -1,0 +1,2 @@
+def predict(x):
+    return {"y": x * 2}
