@@ -38,7 +38,7 @@ def test_ragged_lists_are_not_flattened(text):
     ("text", "cause"),
     [
         (b'{"a": 1, "a": 2}', "twice"),
-        (b"[" * 5000, "nested"),
+        (b"[" * 5000 + b"]" * 5000, "nested"),
         (b'{"a": [1,]}', "line 1"),
         (b'"\xff"', "UTF-8"),
         (rb'{"id": "\ud800"}', "surrogate"),
