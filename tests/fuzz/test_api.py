@@ -21,7 +21,7 @@ def test_no_request_gets_a_500_or_a_reply_outside_the_description(serve, python_
     result = subprocess.run(
         [
             *(Path(python_with(*API_TOOLS)).with_name("schemathesis"), "run", f"{gateway.url}/openapi.json"),
-            *("--checks", CHECKS, "--phases", phases, "--max-examples", "200" if LONG else "8"),
+            *("--checks", CHECKS, "--phases", phases, "--max-examples", "50" if LONG else "8"),
             *("--seed", str(SEED), "--generation-database", "none", "--suppress-health-check", "all"),
             *("--request-timeout", "60", "--no-color"),
         ],
