@@ -10,14 +10,6 @@ import pytest
 from support import ROOT
 
 GATEWAY = ROOT / "gateway" / "tensorgate"
-# Modules that put their own package together with one that is built on it.
-WIRING = {
-    ("config.jsonschema", "steps"),
-    ("config.loader", "registry"),
-    ("runtime.loading", "engines"),
-    ("server.app", "console"),
-    ("steps.plugin", "plugin"),
-}
 
 
 def imported_by(file):
@@ -45,7 +37,7 @@ def uses(imports):
 
 def test_packages_form_no_cycle(uses):
     graph = defaultdict(lambda: defaultdict(list))
-    for module, package in sorted(uses - WIRING):
+    for module, package in sorted(uses):
         graph[module.partition(".")[0]][package].append(module)
     try:
         TopologicalSorter(graph).prepare()
@@ -53,10 +45,6 @@ def test_packages_form_no_cycle(uses):
         cycle = error.args[1]
         steps = (f"{graph[user][used]} import {used}" for used, user in pairwise(cycle))
         pytest.fail("; ".join(steps))
-
-
-def test_no_exception_outlives_its_reason(uses):
-    assert uses >= WIRING
 
 
 def test_the_gateway_imports_no_backend_and_no_framework(imports):

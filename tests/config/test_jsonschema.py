@@ -11,10 +11,9 @@ from support import ROOT
 from support.gateway import run
 from support.interfaces import STEPS
 from tensorgate.config.document import ConfigError, Document
-from tensorgate.config.jsonschema import config_schema
 from tensorgate.config.loader import load_config
 from tensorgate.config.schema import Config, ModelConfig
-from tensorgate.registry import Registry
+from tensorgate.config_schema import config_schema
 from tensorgate.steps.base import Step
 
 SCHEMA = config_schema(STEPS)
@@ -58,7 +57,7 @@ def loads(tmp_path, monkeypatch):
     def loads(config):
         (tmp_path / "config.yaml").write_text(json.dumps(config))
         try:
-            return bool(load_config(Document.read(tmp_path / "config.yaml"), Registry(steps=STEPS)))
+            return bool(load_config(Document.read(tmp_path / "config.yaml"), STEPS))
         except ConfigError:
             return False
 

@@ -41,7 +41,6 @@ from tensorgate.protocols.paddle import grpc as paddle_grpc
 from tensorgate.protocols.rest import bodies
 from tensorgate.protocols.v2 import grpc as v2_grpc
 from tensorgate.protocols.v2 import rest as v2_rest
-from tensorgate.registry import Registry
 from tensorgate.runtime.lookalikes import Lookalikes
 from tensorgate.steps.labels import read_labels
 from tensorgate_paddle.graph import Graph, Variable
@@ -399,7 +398,7 @@ _CONFIG = {
 )
 def configs(_, data):
     with suppress(ConfigError):
-        load_config(Document.read(_file("config.yaml", data)), Registry(steps=STEPS)).model_dump(mode="json")
+        load_config(Document.read(_file("config.yaml", data)), STEPS).model_dump(mode="json")
 
 
 @target("0 cat\n1 dog,\n", "cat\r\n\r\ndog".encode("utf-16"))

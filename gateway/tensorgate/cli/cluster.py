@@ -15,9 +15,10 @@ import click
 from tensorgate.cli.startup import print_served
 from tensorgate.cli.terminal import fail
 from tensorgate.config.document import ConfigError
-from tensorgate.config.loader import ConfigSource, read_target
+from tensorgate.config.loader import read_target
 from tensorgate.extras import missing_extra
 from tensorgate.observe.logs import logs_json
+from tensorgate.runtime.config_source import ConfigSource
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ import json
 
 import click
 
-from tensorgate.config.jsonschema import config_schema
+from tensorgate.config_schema import config_schema
 from tensorgate.registry import Registry
 
 

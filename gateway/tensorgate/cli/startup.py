@@ -11,8 +11,9 @@ import uvloop
 
 from tensorgate.cli.terminal import fail, print_table
 from tensorgate.config.document import ConfigError
-from tensorgate.config.loader import ConfigSource, read_target
+from tensorgate.config.loader import read_target
 from tensorgate.contract.spec import show_shape
+from tensorgate.runtime.config_source import ConfigSource
 from tensorgate.runtime.gateway import Gateway
 
 

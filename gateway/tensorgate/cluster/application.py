@@ -13,9 +13,10 @@ from tensorgate.cluster.ingress import Ingress
 from tensorgate.cluster.logs import RAY_LOGGING, logging_environ
 from tensorgate.cluster.plan import Plan
 from tensorgate.cluster.replica import ModelReplica
-from tensorgate.config.loader import ConfigSource, read_target
+from tensorgate.config.loader import read_target
 from tensorgate.errors import Key, suggest
 from tensorgate.limits import MAX_QUEUED
+from tensorgate.runtime.config_source import ConfigSource
 from tensorgate.server.serve import DRAIN_SECONDS
 
 INGRESS = "_ingress"

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from tensorgate.config.document import ConfigError, Document
-from tensorgate.config.loader import ConfigSource
 from tensorgate.config.schema import Config
 from tensorgate.config.server import AuthConfig, KeyConfig, ServerConfig
 from tensorgate.errors import Key
 from tensorgate.runtime.catalog import versions_used
+from tensorgate.runtime.config_source import ConfigSource
 
 _NOT_ON_RAY = {
     "grpc_port": "gRPC is not served on Ray; remove this, or serve without Ray",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,46 +14,6 @@ from tensorgate.config.document import ConfigError, Document
 from tensorgate.config.references import reference_faults
 from tensorgate.config.schema import RESERVED_NAMES, Config
 from tensorgate.locations import ARCHIVE_SUFFIX, split_attribute
-from tensorgate.registry import Registry
-
-
-class ConfigSource:
-    """A config that can be read again."""
-
-    document: Document
-    """As it was last read."""
-
-    def __init__(self, read: Callable[[], Document], server: Mapping[str, Any] = {}) -> None:
-        """`server` overrides keys of that section."""
-        self.registry = Registry.discover()
-        self._read = read
-        self._server = {key: value for key, value in server.items() if value is not None}
-        self._seen: Any = None
-
-    def read(self) -> Config:
-        """Raises `ConfigError` with every fault at once."""
-        self._seen = None
-        self.document = self._read()
-        self._seen = _expanded(self.document)
-        return load_config(self.document, self.registry, self._server)
-
-    def has_changed(self) -> bool:
-        try:
-            return bool(_expanded(self._read()) != self._seen)
-        except ConfigError:
-            return self._seen is not None
-
-    def paths(self, config: Config) -> list[Path]:
-        """The config's own file, its folder of models and its files of keys."""
-        document = self.document
-        folder = document.data.get("models") if isinstance(document.data, dict) else None
-        keys = [key.file for key in (*config.server.keys, *config.server.admin_keys)]
-        named = [
-            document.file and Path(document.file).absolute(),
-            isinstance(folder, str) and document.base / folder,
-            *keys,
-        ]
-        return [Path(path) for path in named if path]
 
 
 def read_target(target: str, weights: str | None = None) -> Document:
@@ -72,13 +32,13 @@ def _model_name(text: str) -> str:
     return name if name and name not in RESERVED_NAMES else "model"
 
 
-def load_config(document: Document, registry: Registry, server: Mapping[str, Any] = {}) -> Config:
-    data = _expanded(document)
+def load_config(document: Document, steps: Mapping[str, type], server: Mapping[str, Any] = {}) -> Config:
+    data = expanded(document)
     if server and isinstance(data, dict) and isinstance(data.get("server", {}), dict):
         data["server"] = {**data.get("server", {}), **server}
     faults = [*document.faults, *(document.fault(*fault) for fault in reference_faults(data))]
     try:
-        config = Config.model_validate(data, context={"base": document.base, "steps": registry.steps})
+        config = Config.model_validate(data, context={"base": document.base, "steps": steps})
     except ValidationError as error:
         reported = {fault.key for fault in faults}
         for detail in error.errors():
@@ -97,7 +57,7 @@ def load_config(document: Document, registry: Registry, server: Mapping[str, Any
     return config
 
 
-def _expanded(document: Document) -> Any:
+def expanded(document: Document) -> Any:
     """With a folder of models spelled out, and `defaults` filled into each model."""
     if not isinstance(document.data, dict):
         return document.data

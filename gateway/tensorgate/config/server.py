@@ -32,9 +32,11 @@ File = Annotated[Location, AfterValidator(_readable)]
 
 class KeyConfig(Section):
     key: Annotated[str, AfterValidator(_secret)] | None = Field(None, repr=False)
+    """Best read from the environment, as `${API_KEY}`."""
     file: File | None = None
     """A key on each line."""
     models: Names | None = None
+    """The only names that it may call."""
     rate: Annotated[Number, Field(gt=0)] | None = None
     """Predict requests a second."""
 
@@ -58,6 +60,7 @@ Keys = Annotated[tuple[KeyConfig, ...], one_or_more]
 
 class AuthConfig(Section):
     keys: Keys = ()
+    """Clients send one as `Authorization: Bearer KEY`."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -70,7 +73,9 @@ class AuthConfig(Section):
 
 class TlsConfig(Section):
     certificate: File
+    """A PEM file, with its chain."""
     key: File
+    """The certificate's private key, as a PEM file."""
 
     def read_pair(self) -> tuple[bytes, bytes]:
         return Path(self.key).read_bytes(), Path(self.certificate).read_bytes()
@@ -78,15 +83,18 @@ class TlsConfig(Section):
 
 class ListenerConfig(Section):
     port: Port
+    """0 picks a free one."""
     protocol: Annotated[Literal["http", "grpc"], lowercase] = "http"
+    """What it speaks."""
     service: str | None = None
     """What answers those of Paddle Serving's requests that name nothing."""
 
 
 class ServerConfig(Section):
     host: Annotated[str, Field(min_length=1)] = "127.0.0.1"
-    """The address to listen on. Beyond loopback, `auth` is needed."""
+    """Listening beyond loopback needs `auth`."""
     port: Port = 8000
+    """For HTTP. 0 picks a free one."""
     grpc_port: Port | None = None
     """Also serve gRPC, on this port."""
     listeners: tuple[ListenerConfig, ...] = ()
@@ -94,21 +102,21 @@ class ServerConfig(Section):
     auth: AuthConfig | None = None
     """`{keys: [...]}`, or `none`."""
     admin_keys: Keys = ()
-    """Keys for reloading, loading and unloading, which are off without any."""
+    """These turn the management calls on."""
     tls: TlsConfig | None = None
     """For HTTP and gRPC."""
     allowed_hosts: Annotated[tuple[Annotated[str, lowercase], ...], one_or_more] = ()
-    """Further names by which a gateway without keys may be called."""
+    """A proxy's host names, for a gateway without keys."""
     cors: Annotated[tuple[Annotated[str, lowercase], ...], one_or_more] = ()
-    """Origins whose pages may call the gateway."""
+    """The origins whose pages may call the gateway."""
     max_body: Size = Field(256 << 20, validate_default=True)
     """The largest body, also after decompression."""
     max_connections: Count = 10_000
-    """More are turned away with a 503."""
+    """The most connections open at once."""
     read_timeout: Duration = 30
-    """How long a request may stall on its way in."""
+    """The time over which a slow sender's rate is averaged."""
     memory_budget: Size | None = None
-    """For all the models' workers together."""
+    """For all workers together. On-demand models are unloaded to keep to it."""
     watch: bool = True
     """Reload when files change."""
 

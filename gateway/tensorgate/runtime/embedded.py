@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 import uvloop
 
 from tensorgate.config.document import Document
-from tensorgate.config.loader import ConfigSource
 from tensorgate.contract.dtypes import Tensors
 from tensorgate.interface.reader import ARRAYS, Reader
 from tensorgate.runtime.calls import Waiter
+from tensorgate.runtime.config_source import ConfigSource
 from tensorgate.runtime.gateway import Gateway
 
 T = TypeVar("T")

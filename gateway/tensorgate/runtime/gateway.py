@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tensorgate.config.document import ConfigError
-from tensorgate.config.loader import ConfigSource
 from tensorgate.config.schema import Config, ModelConfig
 from tensorgate.errors import BadRequest, Key, NotFound, Unavailable, without_paths
 from tensorgate.interface.reader import Reader
@@ -17,6 +16,7 @@ from tensorgate.observe.visits import Observer
 from tensorgate.runtime.calls import Caller, Endpoint, Target
 from tensorgate.runtime.catalog import Catalog
 from tensorgate.runtime.codecs import Codecs
+from tensorgate.runtime.config_source import ConfigSource
 from tensorgate.runtime.governor import Governor
 from tensorgate.runtime.loading import Services
 from tensorgate.runtime.memory import Housekeeper

@@ -15,7 +15,6 @@ from pydantic import ValidationError
 
 from tensorgate.config.schema import ModelConfig
 from tensorgate.contract.spec import Signature
-from tensorgate.engines.choice import Chooser
 from tensorgate.errors import GatewayError, LoadError
 from tensorgate.interface.interface import Interface
 from tensorgate.plugin import Backend
@@ -24,6 +23,7 @@ from tensorgate.runner import ModelSource
 from tensorgate.runtime import hub, probe
 from tensorgate.runtime.batcher import Policy
 from tensorgate.runtime.codecs import Codecs, Shared
+from tensorgate.runtime.engines.choice import Chooser
 from tensorgate.runtime.fleet import Fleet
 from tensorgate.runtime.governor import Governor, Share, useful_threads
 from tensorgate.runtime.machine import usable_cores

@@ -19,8 +19,7 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Lifespan, Receive, Scope, Send
 
-from tensorgate.config.loader import ConfigSource, read_target
-from tensorgate.console.routes import console_routes
+from tensorgate.config.loader import read_target
 from tensorgate.errors import GatewayError, MethodNotAllowed, NotFound, quote
 from tensorgate.observe.visits import REQUEST_ID, refuse
 from tensorgate.protocols import v1
@@ -30,9 +29,11 @@ from tensorgate.protocols.rest.openapi import openapi_routes
 from tensorgate.protocols.rest.routes import rest_routes
 from tensorgate.protocols.v2 import rest as v2
 from tensorgate.protocols.v2.tensors import HEADER_LENGTH
+from tensorgate.runtime.config_source import ConfigSource
 from tensorgate.runtime.gateway import Gateway
 from tensorgate.server.access import EVERY_MODEL, Access
 from tensorgate.server.admin import admin_routes
+from tensorgate.server.console import console_routes
 from tensorgate.server.metrics import metrics_routes
 from tensorgate.server.predict_route import predict_route
 

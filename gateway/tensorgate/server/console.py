@@ -11,6 +11,7 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
+from tensorgate import console
 from tensorgate.console.pictures import show_file, show_tensor
 from tensorgate.errors import BadRequest, NotFound, Overloaded, Unavailable, quote
 from tensorgate.interface.image_input import ImageInput
@@ -66,7 +67,7 @@ def console_routes(gateway: Gateway, access: Access) -> list[BaseRoute]:
     return [
         Route("/ui", add_slash),
         Route("/ui/models/{name}/picture", picture, methods=["POST"]),
-        Mount("/ui", _Files(directory=Path(__file__).with_name("static"), html=True)),
+        Mount("/ui", _Files(directory=Path(console.__file__).with_name("static"), html=True)),
     ]
 
 

@@ -20,11 +20,11 @@ from packaging.requirements import Requirement
 from tensorgate.cache.entries import ensure
 from tensorgate.config.schema import EnvironmentConfig, ModelConfig
 from tensorgate.contract.spec import Signature
-from tensorgate.engines import cache, parity
 from tensorgate.errors import GatewayError, LoadError, suggest
 from tensorgate.plugin import Backend, Converter
 from tensorgate.registry import Registry
 from tensorgate.runner import ModelSource
+from tensorgate.runtime.engines import cache, parity
 from tensorgate.runtime.environments import interpreter_for, interpreter_with
 from tensorgate.runtime.fleet import LOAD_SECONDS
 from tensorgate.runtime.placement import Placement, place
