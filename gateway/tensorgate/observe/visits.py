@@ -66,10 +66,12 @@ class Observer:
 class Visit:
     """A base for a transport's caller. It is used again for each request of a connection."""
 
-    watch: Watch
-    started = 0.0
-    """0 between requests."""
-    trace: Span | None = None
+    __slots__ = ("started", "trace", "watch")
+
+    def __init__(self) -> None:
+        self.started = 0.0
+        """0 between requests."""
+        self.trace: Span | None = None
 
     def arrive(self, watch: Watch) -> None:
         self.watch = watch

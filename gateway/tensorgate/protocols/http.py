@@ -70,9 +70,13 @@ class Plan:
 class Exchange(Replier):
     """One request, as the core's caller. A transport supplies the way to send."""
 
+    __slots__ = ("gone", "peer", "plan")
     plan: Plan
-    peer: tuple[str, int]
-    gone = False
+
+    def __init__(self, peer: tuple[str, int] | None) -> None:
+        super().__init__()
+        self.peer = peer or ("", 0)
+        self.gone = False
 
     @property
     def client(self) -> str:
@@ -86,10 +90,13 @@ class Exchange(Replier):
 
     def resolve(self, answer: Answer, form: Form, row: int) -> None:
         wire = self.plan.wire
-        if written := self.written_with_others(wire.write_rows, answer, form, row):
-            self.send_json(written)
-            return
-        if not self.gone:
+        if (
+            wire.write_rows
+            and not self.trace
+            and (written := answer.memo or self.write_together(wire.write_rows, answer, form))
+        ):
+            self.send_json(written[row])
+        elif not self.gone:
             self.write_alone(self.plan.codecs, wire.write, wire.options, wire.is_binary, answer, form, row)
 
     def reject(self, error: GatewayError) -> None:

@@ -19,21 +19,21 @@ WriteRows = Callable[[Answer, Form], list[bytes] | tuple[()]]
 
 
 class Replier(Visit):
+    __slots__ = ()
+
     def reject(self, error: GatewayError) -> None:
         raise NotImplementedError
 
     def send_written(self, reply: Any) -> None:
         raise NotImplementedError
 
-    def written_with_others(self, write: WriteRows | None, answer: Answer, form: Form, row: int) -> bytes:
-        """This request's reply, or nothing if it must be written alone."""
-        if not answer.alike or write is None or self.trace is not None:
-            return b""
-        if answer.memo is None:
+    def write_together(self, write: WriteRows, answer: Answer, form: Form) -> list[bytes] | tuple[()]:
+        """The replies for a whole batch of alike requests. The others find them as its `memo`."""
+        if answer.alike and answer.memo is None:
             started = perf_counter()
             answer.memo = write(answer, form)
             self.count_encoding(answer.model, answer.version, started)
-        return answer.memo[row] if answer.memo else b""
+        return answer.memo or ()
 
     def write_alone(
         self,

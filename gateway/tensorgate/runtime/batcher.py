@@ -185,31 +185,13 @@ class Batcher:
         if self.policy.max_seconds and (seconds := self._seconds_each.get(key, math.inf)) > _SLOW_SECONDS:
             # An engine compiles, and keeps, kernels for each batch size that it sees, so use few.
             share = 1 << int(math.log2(max(1, min(share, self.policy.max_seconds / seconds))))
-        jobs: list[Job] = []
-        rows = size = dropped_size = 0
-        # Callers who give up in the queue show that it is longer than they wait. The next in line would
-        # then leave during its run, and so would every one after it, so the newest go first.
-        take, put_back = (lane.pop, lane.append) if lane[0].caller.gone else (lane.popleft, lane.appendleft)
-        while lane and lane[0].caller.gone:
-            dropped_size += lane.popleft().form.size
-        for _ in range(min(share, len(lane))):
-            job = take()
-            form = job.form
-            if job.caller.gone:
-                dropped_size += form.size
-            elif jobs and (rows + form.rows > max_rows or size + form.size > _MAX_BATCH_BYTES):
-                put_back(job)
-                break
-            else:
-                jobs.append(job)
-                rows += form.rows
-                size += form.size
+        batch, size = _take(lane, share, max_rows)
         self._count_waiting()
         self.queued -= waiting - len(lane)
-        self.queued_bytes -= size + dropped_size
+        self.queued_bytes -= size
         if lane:
             self._lanes[key] = lane  # at the back, so that every shape gets its turn
-        return Batch(jobs, rows)
+        return batch
 
     def _run(self, worker: Worker, batch: Batch) -> None:
         self.running += len(batch.jobs)
@@ -272,6 +254,36 @@ class Batcher:
             error = ModelFailed("a request in this batch was refused, and `retry` is off")
         for job in jobs:
             job.caller.reject(error if error.status == 400 else error.within(f"model '{self._name}'"))
+
+
+def _take(lane: deque[Job], share: int, max_rows: int) -> tuple[Batch, int]:
+    """Up to `share` jobs that fit one batch, and the bytes of all that have left the lane."""
+    form = lane[0].form
+    fits = share * form.rows <= max_rows and share * form.size <= _MAX_BATCH_BYTES
+    if fits and share == len(lane):
+        jobs = [job for job in lane if job.form is form and not job.caller.gone]
+        if len(jobs) == share:
+            lane.clear()
+            return Batch(jobs, share * form.rows), share * form.size
+    # Callers who give up in the queue show that it is longer than they wait. The next in line would
+    # then leave during its run, and so would every one after it, so the newest go first.
+    take, put_back = (lane.pop, lane.append) if lane[0].caller.gone else (lane.popleft, lane.appendleft)
+    jobs, rows, size, dropped_size = [], 0, 0, 0
+    while lane and lane[0].caller.gone:
+        dropped_size += lane.popleft().form.size
+    for _ in range(min(share, len(lane))):
+        job = take()
+        form = job.form
+        if job.caller.gone:
+            dropped_size += form.size
+        elif jobs and (rows + form.rows > max_rows or size + form.size > _MAX_BATCH_BYTES):
+            put_back(job)
+            break
+        else:
+            jobs.append(job)
+            rows += form.rows
+            size += form.size
+    return Batch(jobs, rows), size + dropped_size
 
 
 def _batch_of(jobs: list[Job], after_death: bool) -> Batch:

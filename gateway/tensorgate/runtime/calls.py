@@ -8,7 +8,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from tensorgate.contract.dtypes import Tensors, total_bytes
+from tensorgate.contract.dtypes import Array, Tensors, total_bytes
 from tensorgate.errors import GatewayError
 from tensorgate.interface.interface import Prepared
 from tensorgate.interface.reader import Reader
@@ -127,8 +127,33 @@ class Relay:
 class Job:
     caller: Caller
     form: Form
-    arrays: Sequence[Any]
-    """A tensor for each of the form's names, or the unread body."""
+    values: Any
+    """A tensor for each of the form's names, or the unread body. With `place`, many jobs' tensors."""
+    place: int | None = None
+
+    @property
+    def arrays(self) -> Sequence[Any]:
+        return self.values if self.place is None else (self.values[self.place],)
+
+
+def columns_of(jobs: list[Job]) -> list[Sequence[Array]]:
+    """The parts of each of a batch's tensors. Jobs that lie side by side in a block make one part."""
+    pieces: list[Sequence[Array]] = []
+    at = 0
+    while at < len(jobs):
+        first, count = jobs[at], 1
+        if first.place is not None:
+            count = min(len(first.values) - first.place, len(jobs) - at)
+            last = jobs[at + count - 1]
+            count = count if last.values is first.values and last.place == first.place + count - 1 else 1
+        if count > 1:
+            assert first.place is not None
+            block = first.values[first.place : first.place + count]
+            pieces.append((block.reshape(count * block.shape[1], *block.shape[2:]),))
+        else:
+            pieces.append(first.arrays)
+        at += count
+    return list(zip(*pieces, strict=True))
 
 
 class Target(Protocol):

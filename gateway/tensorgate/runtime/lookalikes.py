@@ -10,8 +10,9 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
-from itertools import repeat
+from itertools import count, repeat
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from tensorgate.interface.interface import Interface
 from tensorgate.interface.reader import Reader
 from tensorgate.observe.spans import Reading
 from tensorgate.runtime.calls import Caller, Job
+from tensorgate.runtime.codecs import INLINE_BYTES
 from tensorgate.runtime.patterns import NUMBER_TEXT, JsonPattern, Pattern, RawPattern
 
 _MAX_PATTERNS = 64
@@ -37,7 +39,7 @@ class Lookalikes:
         enqueue: Callable[[list[Job]], None],
         read_alone: Callable[[Reader, bytes, Caller], None],
     ) -> None:
-        self.patterns: dict[bytes | int, Pattern] = {}
+        self._patterns: dict[bytes | int, Pattern] = {}
         """JSON by what is left of it without its numbers, and raw bodies by their length."""
         self._interface = interface
         self._enqueue = enqueue
@@ -46,26 +48,27 @@ class Lookalikes:
         self._has_raw = False
         self._last_heads: dict[int, bytes] = {}
 
-    def take(self, reader: Reader, body: bytes, caller: Caller) -> bool:
-        pattern = self.patterns.get(len(body)) if self._has_raw else None
-        if pattern is None or pattern.reader is not reader:
-            pattern = self.patterns.get(body.translate(None, NUMBER_TEXT))
-        if (
-            pattern is None
-            or pattern.reader is not reader
-            or not body.startswith(pattern.head)
-            or not body.endswith(pattern.tail)
-        ):
-            return False
-        if not pattern.bodies:
-            self._call_soon(self._read_together, pattern)
-        pattern.bodies.append(body)
-        pattern.callers.append(caller)
-        return True
+    def submit(self, reader: Reader, body: Any, caller: Caller) -> None:
+        if type(body) is bytes and len(body) <= INLINE_BYTES and (patterns := self._patterns):
+            pattern = patterns.get(len(body)) if self._has_raw else None
+            if pattern is None or pattern.reader is not reader:
+                pattern = patterns.get(body.translate(None, NUMBER_TEXT))
+            if (
+                pattern is not None
+                and pattern.reader is reader
+                and body.startswith(pattern.head)
+                and body.endswith(pattern.tail)
+            ):
+                if not pattern.bodies:
+                    self._call_soon(self._read_together, pattern)
+                pattern.bodies.append(body)
+                pattern.callers.append(caller)
+                return
+        self._read_alone(reader, body, caller)
 
     def learn(self, reader: Reader, body: bytes, request: Request, job: Job) -> None:
         """Remembers a body that became `job`, if its values were only cast and reshaped on the way."""
-        if len(job.arrays) > 1 or len(self._interface.inputs) > 1:
+        if len(body) > INLINE_BYTES or len(job.arrays) > 1 or len(self._interface.inputs) > 1:
             return
         (entry,), (value,) = self._interface.inputs.values(), request.inputs.values()
         spec, data = entry.tensors[0], value.data
@@ -77,14 +80,14 @@ class Lookalikes:
             return
         if fit(spec, data.shape if value.shape is None else value.shape, value.layout).moves_elements:
             return
-        if len(self.patterns) == _MAX_PATTERNS:
-            self.patterns.clear()
+        if len(self._patterns) == _MAX_PATTERNS:
+            self._patterns.clear()
         if request.numbers_at is not None:
-            self.patterns[body.translate(None, NUMBER_TEXT)] = JsonPattern(
+            self._patterns[body.translate(None, NUMBER_TEXT)] = JsonPattern(
                 reader, body, request.numbers_at, value.dtype, self._interface.takes_integers, spec, job
             )
         elif pattern := RawPattern.prove(reader, body, request, self._interface, spec, job):
-            self.patterns[len(body)], self._has_raw = pattern, True
+            self._patterns[len(body)], self._has_raw = pattern, True
 
     def _repeats(self, body: bytes, size: int) -> bool:
         """A proof costs another reading, which an envelope with a new id each time would never repay."""
@@ -104,4 +107,4 @@ class Lookalikes:
                 self._read_alone(pattern.reader, body, caller)
         else:
             pattern.form.reading = Reading((perf_counter() - started) / len(bodies))
-            self._enqueue(list(map(Job, callers, repeat(pattern.form), zip(stacked))))
+            self._enqueue(list(map(Job, callers, repeat(pattern.form), repeat(stacked), count())))

@@ -6,6 +6,7 @@ import asyncio
 import importlib.util
 import json
 import logging
+import math
 import os
 import re
 import signal
@@ -83,6 +84,7 @@ class Worker(asyncio.SubprocessProtocol):
         self._channel = channel
         self._done: Done | None = None
         self._timer: asyncio.TimerHandle | None = None
+        self._timeout = self._due = self._timer_due = math.inf
         self._last_lines: deque[str] = deque(maxlen=30)
         self._partial_line = b""
         self._loop.add_reader(channel.connection, self._receive)
@@ -120,7 +122,9 @@ class Worker(asyncio.SubprocessProtocol):
         if not self.alive:
             self._loop.call_soon(self._finish, WorkerDied("the worker died"))
             return
-        self._timer = self._loop.call_later(timeout, self._give_up, timeout)
+        self._timeout, self._due = timeout, time.monotonic() + timeout
+        if self._due < self._timer_due:  # a timer for each call would cost a tenth of a quick one
+            self._set_timer()
         try:
             self._channel.send([method, arguments, eager * _AWAKE_SECONDS])
             if eager:
@@ -179,16 +183,24 @@ class Worker(asyncio.SubprocessProtocol):
 
     def _finish(self, result: Any) -> None:
         done, self._done = self._done, None
-        if self._timer is not None:
-            self._timer.cancel()
         if done is not None:
             done(result)
 
-    def _give_up(self, timeout: float) -> None:
-        # A process that was stopped from outside says nothing about its request.
-        self.kill(
-            None if is_stopped(self.pid) else TimedOut(f"no answer within the timeout of {timeout:g} s")
-        )
+    def _set_timer(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        self._timer_due = self._due
+        self._timer = self._loop.call_later(self._due - time.monotonic(), self._check_time)
+
+    def _check_time(self) -> None:
+        self._timer_due = math.inf
+        if self._done is None:
+            return
+        if time.monotonic() < self._due:
+            self._set_timer()
+        else:  # a process that was stopped from outside says nothing about its request
+            late = TimedOut(f"no answer within the timeout of {self._timeout:g} s")
+            self.kill(None if is_stopped(self.pid) else late)
 
     def _hang_up(self) -> None:
         if self.alive:
@@ -222,6 +234,8 @@ class Worker(asyncio.SubprocessProtocol):
     def _report_exit(self) -> None:
         code = self._transport.get_returncode() or 0
         self._transport.close()
+        if self._timer is not None:
+            self._timer.cancel()
         self.exited.set_result(
             f"was killed by signal {-code} ({signal.strsignal(-code)})"
             if code < 0

@@ -16,8 +16,8 @@ from tensorgate.interface.reader import Reader
 from tensorgate.limits import MAX_BATCHES, MAX_ROWS
 from tensorgate.observe.spans import Reading, Run
 from tensorgate.runtime.batcher import Batcher, Policy
-from tensorgate.runtime.calls import Answer, Caller, Form, Job, as_gateway_error
-from tensorgate.runtime.codecs import INLINE_BYTES, Codecs, import_string
+from tensorgate.runtime.calls import Answer, Caller, Form, Job, as_gateway_error, columns_of
+from tensorgate.runtime.codecs import Codecs, import_string
 from tensorgate.runtime.fleet import Fleet
 from tensorgate.runtime.intake import Intake
 from tensorgate.runtime.lookalikes import Lookalikes
@@ -55,6 +55,7 @@ class Serving:
         self._finishing = 0
         self._intake = Intake(interface, codecs)
         self._lookalikes = Lookalikes(interface, self._enqueue, self._read)
+        self.submit = self._lookalikes.submit
 
     @property
     def is_idle(self) -> bool:
@@ -71,16 +72,6 @@ class Serving:
         batcher = Batcher(self.name, fleet, replace(self.batcher.policy), self._call_for, self._deliver)
         batcher.tally = self.batcher.tally
         return batcher
-
-    def submit(self, reader: Reader, body: Any, caller: Caller) -> None:
-        lookalikes = self._lookalikes
-        if not (
-            lookalikes.patterns
-            and type(body) is bytes
-            and len(body) <= INLINE_BYTES
-            and lookalikes.take(reader, body, caller)
-        ):
-            self._read(reader, body, caller)
 
     def _read(self, reader: Reader, body: Any, caller: Caller) -> None:
         if reader.trickles:
@@ -152,7 +143,7 @@ class Serving:
             )
         columns: Any = jobs[0].arrays
         if len(jobs) > 1:
-            columns = map(Rows, zip(*[job.arrays for job in jobs], strict=True))
+            columns = map(Rows, columns_of(jobs))
         tensors = dict(zip(form.names, columns, strict=True))
         if self._workers_finish:
             return "extension", ("predict", tensors)

@@ -54,6 +54,7 @@ class Port:
 
 class GrpcCall(Replier):
     def __init__(self, port: Port, context: Any) -> None:
+        super().__init__()
         self.gateway = port.gateway
         self.service = port.service
         self._port = port
@@ -126,8 +127,12 @@ class GrpcCall(Replier):
 
     def resolve(self, answer: Answer, form: Form, row: int) -> None:
         method = self._method
-        if written := self.written_with_others(method.write_rows, answer, form, row):
-            self.send_written(written)
+        if (
+            method.write_rows
+            and not self.trace
+            and (written := self.write_together(method.write_rows, answer, form))
+        ):
+            self.send_written(written[row])
         elif not self.gone:
             self.write_alone(
                 self.gateway.codecs, method.write, method.options, method.is_binary, answer, form, row

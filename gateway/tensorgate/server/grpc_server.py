@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from collections.abc import AsyncIterator
+import os
+import sys
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import grpc
@@ -63,6 +66,19 @@ class _Health(health_pb2_grpc.HealthServicer):  # type: ignore[misc]
             await asyncio.sleep(1)
 
 
+@contextmanager
+def _new_threads_wait_their_turn() -> Iterator[None]:
+    """A call passes through three threads, and a fifth is lost if each pushes another off its core."""
+    if sys.platform != "linux" or os.sched_getscheduler(0) != os.SCHED_OTHER:
+        yield
+        return
+    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))  # a new thread takes its maker's policy
+    try:
+        yield
+    finally:
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+
+
 def _full_name(service: Service) -> str:
     return f"{service.package.name}.{service.name}"
 
@@ -80,7 +96,8 @@ async def start_grpc(gateway: Gateway, access: Access, port: int, service: str |
         "grpc.so_reuseport": 0,
         "grpc.enable_channelz": 0,
     }
-    server = grpc.aio.server(options=list(options.items()))
+    with _new_threads_wait_their_turn():
+        server = grpc.aio.server(options=list(options.items()))
     shared = Port(gateway, access, service)
     pacer = shared.pacer
 
@@ -127,5 +144,6 @@ async def start_grpc(gateway: Gateway, access: Access, port: int, service: str |
         port = server.add_secure_port(address, credentials)
     else:
         port = server.add_insecure_port(address)
-    await server.start()
+    with _new_threads_wait_their_turn():
+        await server.start()
     return server, port

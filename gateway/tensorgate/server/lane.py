@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Mapping
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -91,9 +90,23 @@ def _head_too_large() -> GatewayError:
 class _Connection(asyncio.Protocol, Exchange):
     """The transport's protocol, and the caller for its one request in flight."""
 
+    __slots__ = (
+        *(
+            "_backlog",
+            "_chunks",
+            "_closing",
+            "_heads",
+            "_known",
+            "_missing",
+            "_ok_json",
+            "_replies",
+            "_special",
+        ),
+        *("_state", "_unsent", "_uvicorn", "_write", "active", "door", "transport"),
+    )
+
     def __init__(self, uvicorn: Lane, heads: Heads, door: Door, transport: asyncio.Transport) -> None:
-        self.gone = False
-        self.peer = uvicorn.client or ("", 0)
+        Exchange.__init__(self, uvicorn.client)
         self.door = door
         self.transport = transport
         self.active = True
@@ -102,10 +115,9 @@ class _Connection(asyncio.Protocol, Exchange):
         self._known = heads.known
         self._write = transport.write
         self._ok_json = _OK_JSON % new_id().encode()
-        self._next_number = count().__next__
         self._state = _IDLE
         self._chunks: list[bytes] = []
-        self._missing = self._unsent = 0
+        self._missing = self._unsent = self._replies = 0
         self._backlog = bytearray()
         self._special = False
         """Something other than waiting for the next request follows the current reply."""
@@ -191,7 +203,8 @@ class _Connection(asyncio.Protocol, Exchange):
             self._state = _IDLE
             self.active = True
             self.count_answer()
-            self._write(self._ok_json % (self._next_number(), len(body), body))
+            self._replies += 1
+            self._write(self._ok_json % (self._replies, len(body), body))
 
     def send(self, status: int, headers: Mapping[str, str], body: bytes) -> None:
         if self.gone or self.transport.is_closing():

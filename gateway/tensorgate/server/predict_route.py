@@ -21,9 +21,9 @@ PADDLE_CPP_PATH = "/GeneralModelService/inference"
 
 
 class _AwaitedExchange(Exchange):
-    def __init__(self, plan: Plan, peer: tuple[str, int]) -> None:
+    def __init__(self, plan: Plan, peer: tuple[str, int] | None) -> None:
+        super().__init__(peer)
         self.plan = plan
-        self.peer = peer
         self.arrive(plan.watch)
         self.response: asyncio.Future[Response] = asyncio.get_running_loop().create_future()
 
@@ -73,7 +73,7 @@ def predict_route(gateway: Gateway, access: Access) -> Route:
 
 async def _exchange(gateway: Gateway, plan: Plan, request: Request) -> Response:
     body = await receive_body(gateway, request)
-    exchange = _AwaitedExchange(plan, request.client or ("", 0))
+    exchange = _AwaitedExchange(plan, request.client)
     # After the body, the only message left to receive is the disconnect.
     disconnect = asyncio.ensure_future(request.receive())
     disconnect.add_done_callback(exchange.abandon)
