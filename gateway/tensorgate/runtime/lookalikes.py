@@ -30,6 +30,8 @@ from tensorgate.runtime.codecs import INLINE_BYTES
 from tensorgate.runtime.patterns import NUMBER_TEXT, JsonPattern, Pattern, RawPattern
 
 _MAX_PATTERNS = 64
+_CROWD = 4
+_WORTH_A_RUN = 26
 
 
 class Lookalikes:
@@ -97,7 +99,11 @@ class Lookalikes:
         self._last_heads[len(body)] = head
         return bool(head) and head == before
 
-    def _read_together(self, pattern: Pattern) -> None:
+    def _read_together(self, pattern: Pattern, before: int = _CROWD - 1) -> None:
+        # A run costs as much as several small requests, so a crowd gets further turns while it grows.
+        if before < len(pattern.bodies) < _WORTH_A_RUN:
+            self._call_soon(self._read_together, pattern, len(pattern.bodies))
+            return
         bodies, callers, started = pattern.bodies, pattern.callers, perf_counter()
         pattern.bodies, pattern.callers = [], []
         try:
