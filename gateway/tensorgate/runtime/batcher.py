@@ -72,7 +72,7 @@ class Batcher:
         self.runs = 0
         self.overlaps = 0
         """How many runs began with another request waiting or running."""
-        self._alone_in_a_row = 0
+        self._alone_in_a_row = self._latest_jobs = 0
         self._seconds_each: dict[Hashable, float] = {}
         self._name = name
         self.fleet = fleet
@@ -182,9 +182,8 @@ class Batcher:
             return None  # the running batch is about to end, and these are too few to pay for another
         lane = self._lanes.pop(key)
         share = waiting if self.policy.max_wait else -(-waiting // min(idle_workers, waiting // least or 1))
-        if self.policy.max_seconds and (seconds := self._seconds_each.get(key, math.inf)) > _SLOW_SECONDS:
-            # An engine compiles, and keeps, kernels for each batch size that it sees, so use few.
-            share = 1 << int(math.log2(max(1, min(share, self.policy.max_seconds / seconds))))
+        if self.policy.max_seconds:
+            share = self._paced(share, self._seconds_each.get(key, math.inf))
         batch, size = _take(lane, share, max_rows)
         self._count_waiting()
         self.queued -= waiting - len(lane)
@@ -193,9 +192,19 @@ class Batcher:
             self._lanes[key] = lane  # at the back, so that every shape gets its turn
         return batch
 
+    def _paced(self, share: int, seconds_each: float) -> int:
+        if seconds_each > _SLOW_SECONDS:
+            # An engine compiles, and keeps, kernels for each batch size that it sees, so use few.
+            return 1 << int(math.log2(max(1, min(share, self.policy.max_seconds / seconds_each))))
+        if share * seconds_each > _SLOW_SECONDS and self.fleet.size == 1:
+            # After a large batch and a small one, the worker would wait while the large one is answered.
+            return min(share, (share + self._latest_jobs + 1) // 2)
+        return share
+
     def _run(self, worker: Worker, batch: Batch) -> None:
         self.running += len(batch.jobs)
         self.runs += 1
+        self._latest_jobs = len(batch.jobs)
         is_alone = self.running + self.queued == 1
         self.overlaps += not is_alone
         self._alone_in_a_row = self._alone_in_a_row + 1 if is_alone else 0
