@@ -23,6 +23,7 @@ from tensorgate.locations import download
 from tensorgate.plugin import Requirements
 from tensorgate.runtime.embedded import Embedded
 from tensorgate.runtime.environments import build
+from tensorgate.worker.allocator import HUGE_PAGES
 from tensorgate_oneflow.plugin import OneFlowBackend
 from tensorgate_paddle.plugin import PaddleBackend
 
@@ -41,7 +42,7 @@ FRAMEWORKS = {
 }
 ON_ENGINES = ("digits", "photo", "ocr", "oneflow")
 CODECS = ("pysimdjson", "orjson", "simplejpeg", "opencv-python-headless")
-ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
+ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20), **HUGE_PAGES}
 NO_TELEMETRY = {"DO_NOT_TRACK": "1", "OTEL_SDK_DISABLED": "true", "ORT_DISABLE_TELEMETRY": "1"}
 
 # (processes, threads in each, largest batch): the best of a sweep on two cores.

@@ -114,15 +114,16 @@ class Batcher:
             / max(self.fleet.size, 1)
         )
 
-    def add(self, jobs: list[Job]) -> None:
-        """Queues jobs that share one form."""
-        form = jobs[0].form
+    def add(self, *groups: list[Job]) -> None:
+        """Queues jobs. Those of a group share one form."""
         self._count_waiting()
         if self.policy.max_wait and not self.queued and self._hold is None:
             self._hold = asyncio.get_running_loop().call_later(self.policy.max_wait, self._end_hold)
-        self._lanes.setdefault(form.key, deque()).extend(jobs)
-        self.queued += len(jobs)
-        self.queued_bytes += form.size * len(jobs)
+        for jobs in groups:
+            form = jobs[0].form
+            self._lanes.setdefault(form.key, deque()).extend(jobs)
+            self.queued += len(jobs)
+            self.queued_bytes += form.size * len(jobs)
         self._dispatch()
 
     def withdraw(self, takes: Callable[[Job], bool]) -> None:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tensorgate.errors import LoadError
 from tensorgate.runtime.batcher import Batcher
@@ -20,6 +21,8 @@ _TICK_SECONDS = 0.1
 _SMOOTHING = 0.3
 _CROWDED_AFTER_SECONDS = 0.25
 _QUIET_AFTER_SECONDS = 2
+_ACTIVE_SECONDS = 10
+_THREAD_TRIALS = 6
 _REPLICA_WAIT_SECONDS = 2
 _RETIRE_AFTER_SECONDS = 60
 # The share of its time that a worker computes, above which another would help.
@@ -32,8 +35,8 @@ _SECONDS_PER_THREAD = 3e-3
 _MAX_THREADS = 16
 
 
-def useful_threads(seconds_for_one_row: float) -> int:
-    return max(1, min(int(seconds_for_one_row / _SECONDS_PER_THREAD), usable_cores(), _MAX_THREADS))
+def _useful_threads(seconds: float) -> int:
+    return max(1, min(int(seconds / _SECONDS_PER_THREAD), usable_cores(), _MAX_THREADS))
 
 
 @dataclass(eq=False)
@@ -51,9 +54,15 @@ class Share:
     waits: int = 0
     busy_seconds: float = 0
     load: float = 0
+    model_seconds: float = 0
+    work: float = 0
+    """What a lone request has lately cost the model on one thread. A probe's inputs may be far smaller."""
     crowded_for: float = 0
     """Negative while it has been quiet."""
     last_crowded: float = 0
+    last_used: float = -math.inf
+    threaded: list[float] = field(default_factory=list)
+    """What the first lone requests cost with more threads."""
     change: asyncio.Task[None] | None = None
 
 
@@ -82,9 +91,10 @@ class Governor:
             started, used = time.monotonic(), self._seconds_used()
             await asyncio.sleep(_TICK_SECONDS)
             now = time.monotonic()
-            active = sum(
-                share.batcher.runs != share.runs or share.batcher.running > 0 for share in self._shares
-            )
+            for share in self._shares:
+                if share.batcher.runs != share.runs or share.batcher.running:
+                    share.last_used = now
+            active = sum(now - share.last_used < _ACTIVE_SECONDS for share in self._shares)
             self._busy_cores += (
                 (self._seconds_used() - used) / (now - started) - self._busy_cores
             ) * _SMOOTHING
@@ -100,6 +110,12 @@ class Governor:
         runs, waits = batcher.runs - share.runs, batcher.overlaps - share.waits
         share.load += ((batcher.busy_seconds - share.busy_seconds) / elapsed - share.load) * _SMOOTHING
         share.runs, share.waits, share.busy_seconds = batcher.runs, batcher.overlaps, batcher.busy_seconds
+        spent, share.model_seconds = (
+            batcher.tally.model_seconds - share.model_seconds,
+            batcher.tally.model_seconds,
+        )
+        if runs and not waits and spent:
+            _learn(share, spent / runs)
         if waits * 2 > runs or batcher.queued:
             share.crowded_for, share.last_crowded = max(share.crowded_for, 0) + elapsed, now
         elif runs:
@@ -121,9 +137,21 @@ class Governor:
             threads = cores
         if now - share.last_crowded > _RETIRE_AFTER_SECONDS and replicas > share.replicas[0]:
             replicas -= 1
-        threads = min(max(threads, share.threads[0]), share.threads[1])
+        threads = min(max(min(threads, _useful_threads(share.work)), share.threads[0]), share.threads[1])
         if (replicas, threads) != (fleet.size, fleet.threads):
             share.change = asyncio.create_task(_apply(share, replicas, threads))
+
+
+def _learn(share: Share, seconds: float) -> None:
+    """From a lone request's time in the model. The first run at a shape is slow, so the least counts."""
+    if share.fleet.threads == 1:
+        share.work = min(seconds, 1.5 * share.work or math.inf)
+    elif (
+        share.work and len(share.threaded) < _THREAD_TRIALS and (share.change is None or share.change.done())
+    ):
+        share.threaded.append(seconds)
+        if len(share.threaded) == _THREAD_TRIALS and min(share.threaded) > 0.9 * share.work:
+            share.threads = (share.threads[0], share.threads[0])  # a graph of many small operators only loses
 
 
 def _has_room(fleet: Fleet) -> bool:

@@ -25,7 +25,7 @@ from tensorgate.runtime.batcher import Policy
 from tensorgate.runtime.codecs import Codecs, Shared
 from tensorgate.runtime.engines.choice import Chooser
 from tensorgate.runtime.fleet import Fleet
-from tensorgate.runtime.governor import Governor, Share, useful_threads
+from tensorgate.runtime.governor import Governor, Share
 from tensorgate.runtime.machine import usable_cores
 from tensorgate.runtime.probe import Cost, Finding
 from tensorgate.runtime.serving import Serving
@@ -38,7 +38,9 @@ Check = Callable[[], Awaitable[bool]]
 
 _DEFAULT_MAX_ROWS = 64
 _QUICK_SECONDS = 5e-4
-_BATCH_SECONDS = 0.045
+_BATCH_SECONDS = 0.085
+# An engine keeps kernels and buffers for every shape, so where shapes vary, each batch size costs much more.
+_BATCH_SECONDS_WITH_FREE_AXES = 0.065
 _PARALLEL_SECONDS = 7e-4
 _READER = "tensorgate.runtime.reading_host:ReadingHost"
 
@@ -120,7 +122,7 @@ async def load_model(
     stated = config.batch and config.batch.max_size
     serving.slice_rows = stated or max(policy.max_rows, int(0.05 / cost.per_row) if cost else 1 << 62)
     policy.is_quick = 0 < trials.fastest < _QUICK_SECONDS and usable_cores() > 1
-    share = _share(config, grows, serving, trials.fastest, is_unchanged)
+    share = _share(config, grows, serving, is_unchanged)
     services.governor.add(share)
     cleanup.push_async_callback(services.governor.remove, share)
     notes = [*loaded["notes"], *recipe["notes"]]
@@ -141,11 +143,11 @@ async def _suggested(backend: Backend, source: ModelSource, signature: Signature
     return config.model_dump(mode="json", exclude_unset=True)
 
 
-def _share(config: ModelConfig, grows: bool, serving: Serving, seconds: float, is_unchanged: Check) -> Share:
+def _share(config: ModelConfig, grows: bool, serving: Serving, is_unchanged: Check) -> Share:
     replicas, threads = serving.fleet.size, serving.fleet.threads
     most_replicas = max(1, usable_cores() // threads) if grows else replicas
     most_replicas = max(config.max_replicas, replicas) if config.max_replicas else most_replicas
-    most_threads = config.threads or useful_threads(seconds)
+    most_threads = config.threads or usable_cores()
     return Share(
         serving.name,
         serving.fleet,
@@ -185,6 +187,8 @@ async def _decide_batching(
             return "it fails on a larger made-up batch", None
     policy.max_rows = (batch and batch.max_size) or (cost.best_rows if cost else _DEFAULT_MAX_ROWS)
     policy.parallel_rows = min(math.ceil(_PARALLEL_SECONDS / cost.per_row), policy.max_rows) if cost else 1
-    policy.max_seconds = max(_BATCH_SECONDS, 12 * cost.fixed) if cost and batch is None else 0
+    has_free_axes = any(isinstance(dim, str) for spec in trials.specs for dim in spec.shape[1:])
+    seconds = _BATCH_SECONDS_WITH_FREE_AXES if has_free_axes else _BATCH_SECONDS
+    policy.max_seconds = max(seconds, 12 * cost.fixed) if cost and batch is None else 0
     policy.max_wait = batch.max_wait_ms / 1000 if batch else 0
     return (verdict.reason if verdict.finding is Finding.INDEPENDENT else "the config turns it on"), cost

@@ -12,6 +12,7 @@ from tensorgate.runner import ModelSource
 from tensorgate.runtime.environments import interpreter_for
 from tensorgate.runtime.machine import usable_cores
 from tensorgate.runtime.process import Launch, thread_environ
+from tensorgate.worker.allocator import HUGE_PAGES
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,12 @@ async def place(
     launch = Launch(
         name,
         "tensorgate.worker.host:ModelHost",
-        {**backend.environ, **environ, **thread_environ(max(threads, 1))},
+        {
+            **({} if backend.runs_plain_code else HUGE_PAGES),
+            **backend.environ,
+            **environ,
+            **thread_environ(max(threads, 1)),
+        },
         await interpreter_for(backend, source, config.environment),
         [backend.runner],
         logging.INFO if backend.runs_plain_code else logging.DEBUG,

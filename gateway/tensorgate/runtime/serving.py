@@ -105,8 +105,7 @@ class Serving:
             parts, whole = slice_rows(parts[0], job.form.rows, self.slice_rows), partial(self._run_whole, job)
         if self._admits(caller):
             gather = Gather(caller, len(parts), whole)
-            for index, part in enumerate(parts):
-                self._add([_job(gather.part(index), part, prepared)])
+            self._add(*([_job(gather.part(index), part, prepared)] for index, part in enumerate(parts)))
         return None
 
     def _run_whole(self, job: Job) -> None:
@@ -120,9 +119,10 @@ class Serving:
         else:
             self._add(jobs)
 
-    def _add(self, jobs: list[Job]) -> None:
-        if not self.quarantine.active or (jobs := self.quarantine.sort(jobs)):
-            self.batcher.add(jobs)
+    def _add(self, *groups: list[Job]) -> None:
+        self.batcher.add(
+            *(filter(None, map(self.quarantine.sort, groups)) if self.quarantine.active else groups)
+        )
 
     def _admits(self, caller: Caller) -> bool:
         if refusal := self.batcher.refusal(self._intake.waiting, self._intake.waiting_bytes):

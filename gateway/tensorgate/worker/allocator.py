@@ -3,6 +3,9 @@
 import ctypes
 import platform
 
+HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+"""An engine sweeps through its weights and buffers, and on 2 MB pages does so 5 to 15% faster."""
+
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
