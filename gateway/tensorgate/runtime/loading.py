@@ -40,7 +40,7 @@ _DEFAULT_MAX_ROWS = 64
 _QUICK_SECONDS = 5e-4
 _BATCH_SECONDS = 0.085
 # An engine keeps kernels and buffers for every shape, so where shapes vary, each batch size costs much more.
-_BATCH_SECONDS_WITH_FREE_AXES = 0.065
+_BATCH_SECONDS_WITH_FREE_AXES = 0.045
 _PARALLEL_SECONDS = 7e-4
 _READER = "tensorgate.runtime.reading_host:ReadingHost"
 
