@@ -8,7 +8,7 @@ demo: install
 	$(BIN)/tensorgate demo $(ARGS)
 
 test: install
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 soak: install
 	SOAK=1 $(BIN)/pytest -s tests/soak tests/fuzz $(ARGS)

@@ -20,6 +20,7 @@ from tensorgate_oneflow.plugin import OneFlowBackend
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # What `make install` has downloaded is not downloaded again for a model's environment.
 os.environ["UV_CACHE_DIR"] = subprocess.check_output([find_uv_bin(), "cache", "dir"], text=True).strip()
+collect_ignore = ["cluster"] if sys.version_info < (3, 11) else []  # Ray has no release for it
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
 

@@ -121,7 +121,9 @@ def test_the_base_install_runs_the_demo_with_both_frameworks_and_the_console(ins
 def test_a_missing_extra_is_named_with_a_command_that_installs_it(install, serve, tmp_path):
     folder = install(purpose="extras")
     config = write_config(tmp_path, DOUBLE)
-    for flags, extra in ((["--ray", "auto"], "ray"), (["--grpc-port", 0], "grpc")):
+    for flags, extra in ((["--ray", "auto"], "ray"), (["--grpc-port", 0], "grpc"))[
+        sys.version_info < (3, 11) :
+    ]:
         refused = run("serve", config, "--port", 0, *flags, timeout=120)
         assert refused.returncode == 1
         assert "Traceback" not in refused.stderr

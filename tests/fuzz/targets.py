@@ -172,11 +172,15 @@ def lookalikes(choice, data):
         for known in _LOOKALIKES:
             request, array = alone(known)
             shortcut.learn(None, known, request, SimpleNamespace(arrays=(array,), form=SimpleNamespace()))
-        taken = sum(shortcut.take(None, body, body) for body in (data, *_LOOKALIKES, data))
-        await asyncio.sleep(0)
-        return taken
+        for body in sent:
+            shortcut.submit(None, body, body)
+        for _ in range(2):
+            await asyncio.sleep(0)
 
-    assert _LOOP.run_until_complete(together()) == len(jobs) + len(passed_on) >= len(_LOOKALIKES)
+    sent = (data, *_LOOKALIKES, data)
+    _LOOP.run_until_complete(together())
+    assert len(jobs) + len(passed_on) == len(sent)
+    assert jobs
     for job in jobs:
         np.testing.assert_array_equal(job.arrays[0], alone(job.caller)[1], strict=True)
 

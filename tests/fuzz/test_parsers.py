@@ -12,6 +12,7 @@ import pytest
 from support import ROOT
 from support.soak import LONG, SEED, report
 
+ATHERIS = "atheris==3.0.0" if sys.version_info >= (3, 11) else "atheris==2.3.0"
 # Read, not imported: the targets change process-wide limits, and must first be imported under atheris.
 TARGETS = [
     node.name
@@ -24,7 +25,7 @@ TARGETS = [
 def results(request, package_files, demo, tmp_path_factory):
     folder = tmp_path_factory.mktemp("fuzz")
     chosen = [item.callspec.id for item in request.session.items if item.module is request.module]
-    path = os.pathsep.join(map(str, [ROOT / "tests", package_files("atheris==3.0.0")]))
+    path = os.pathsep.join(map(str, [ROOT / "tests", package_files(ATHERIS)]))
     flags = [f"-seed={SEED}", "-max_total_time=30" if LONG else "-runs=1000"]
     subprocess.run(
         [sys.executable, "-m", "fuzz.engine", folder, demo / "housing", " ".join(chosen), *flags],

@@ -5,10 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from support.gateway import npy, plain
 from tensorgate import Client, GatewayError
 from tensorgate.protocols.v2.grpc import MESSAGES
+from tensorgate.runtime.calls import Job, columns_of
 
 
 @pytest.fixture(scope="module")
@@ -66,3 +69,17 @@ def test_binary_bodies_of_one_length(send, forms):
     with ThreadPoolExecutor(8) as pool:
         for array, found in zip(arrays, pool.map(send, arrays), strict=True):
             assert "1000" in found if array.max() > 1000 else found == (array * 2).tolist()
+
+
+@given(st.lists(st.tuples(st.integers(1, 6), st.booleans()), min_size=1, max_size=5), st.data())
+def test_a_batch_holds_its_own_jobs_rows_whichever_have_left_their_blocks(blocks, data):
+    jobs, expected = [], {}
+    for number, (count, is_block) in enumerate(blocks):
+        block = np.arange(count * 6).reshape(count, 2, 3) + 100 * number
+        for place, rows in enumerate(block):
+            jobs.append(Job(None, None, block, place) if is_block else Job(None, None, (rows,)))
+            expected[jobs[-1]] = rows
+    kept = [job for job in jobs if data.draw(st.integers(0, 4))] or jobs
+    kept = kept[::-1] if data.draw(st.booleans()) else kept
+    (parts,) = columns_of(kept)
+    assert np.concatenate(parts).tolist() == np.concatenate([expected[job] for job in kept]).tolist()

@@ -2,7 +2,6 @@ import itertools
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import psutil
@@ -81,11 +80,12 @@ def test_a_signal_finishes_requests_and_leaves_no_process(busy, number):
 
 
 def test_kill_9_of_the_gateway_leaves_nothing_even_with_a_hung_worker(busy):
-    shared_memory = set(Path("/dev/shm").glob("*"))
     gateway, _, children = busy(HANG)
+    for process in (psutil.Process(gateway.process.pid), *children):  # what has no name cannot be left behind
+        assert not any(area.path.startswith(("/dev/shm", "/SYSV")) for area in process.memory_maps())
+        assert not any(link.laddr for link in process.net_connections("unix"))
     gateway.stop(signal.SIGKILL)
     wait_until(lambda: not any(map(is_running, children)), 10)
-    assert set(Path("/dev/shm").glob("*")) <= shared_memory
 
 
 def test_a_model_may_have_an_environment_of_its_own(serve):

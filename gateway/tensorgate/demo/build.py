@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import logging
 import shutil
@@ -11,6 +12,7 @@ from pathlib import Path
 from subprocess import PIPE
 from typing import Any
 
+from filelock import AsyncFileLock
 from ruamel.yaml import YAML
 
 from tensorgate.cache.entries import ensure, entry_for, hold_enclosing
@@ -38,6 +40,11 @@ async def build_demo(folder: Path) -> tuple[Path, dict[str, str]]:
     """The config of every model that could be made, and the reason for each that could not."""
     folder.mkdir(parents=True, exist_ok=True)
     hold_enclosing(folder)
+    async with AsyncFileLock(folder / ".lock"):
+        return await _build(folder)
+
+
+async def _build(folder: Path) -> tuple[Path, dict[str, str]]:
     registry = Registry.discover()
     config = YAML().load(_HERE / "demo.yaml")
     left_out: dict[str, str] = {}
@@ -52,14 +59,21 @@ async def build_demo(folder: Path) -> tuple[Path, dict[str, str]]:
                 await _fetch_resnet(folder)
             if name == "resnet-oneflow":
                 await python_of("oneflow")
-                shutil.copy(_HERE / "scripts" / "resnet.py", folder)
+                _update(folder / "resnet.py", (_HERE / "scripts" / "resnet.py").read_bytes())
             elif not (folder / name).exists():
                 await _export(await python_of("paddle"), name, folder)
         except LoadError as error:
             left_out[name] = str(error)
     _remove(config, set(left_out))
-    YAML().dump(config, folder / "demo.yaml")
+    YAML().dump(config, text := io.BytesIO())
+    _update(folder / "demo.yaml", text.getvalue())
     return folder / "demo.yaml", left_out
+
+
+def _update(file: Path, content: bytes) -> None:
+    """Writing the same again would make a gateway that serves this folder reload."""
+    if not file.exists() or file.read_bytes() != content:
+        file.write_bytes(content)
 
 
 async def _fetch_data(folder: Path) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from tensorgate.errors import GatewayError, TimedOut
 from tensorgate.interface.reader import Reader
+from tensorgate.observe.spans import Span
 from tensorgate.runtime.calls import Answer, Caller, Form, Relay, Target
 
 
@@ -33,6 +34,10 @@ class _Timed(Relay):
     @property
     def gone(self) -> bool:
         return self._over or self.caller.gone
+
+    @property
+    def trace(self) -> Span | None:
+        return None if self._over else self.caller.trace  # by then it may be a later request's
 
     def resolve(self, answer: Answer, form: Form, row: int) -> None:
         if self._end():

@@ -20,6 +20,10 @@ _OWN_FILES = 256
 
 
 class Guest(Protocol):
+    @property
+    def is_held_up(self) -> bool:
+        """We have stopped reading from it, so its pace is not its own."""
+
     def turn_away(self, error: GatewayError) -> None: ...
 
     def close_if_idle(self) -> None:
@@ -84,7 +88,10 @@ class Door:
             await asyncio.sleep(_TICK_SECONDS)
             now, patience = self._loop.time(), self._gateway.config.server.read_timeout
             for guest, arrival in [entry for entry in self._arrivals.items() if entry[1].due < now]:
-                if arrival.size - arrival.size_before < MIN_BYTES_A_SECOND * patience:
+                if (
+                    arrival.size - arrival.size_before < MIN_BYTES_A_SECOND * patience
+                    and not guest.is_held_up
+                ):
                     limit = f"{MIN_BYTES_A_SECOND} bytes a second for {patience:g} s"
                     self._turn_away(
                         guest, TooSlow(f"the request came slower than {limit} (`server.read_timeout`)")

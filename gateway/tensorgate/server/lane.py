@@ -241,6 +241,10 @@ class _Connection(asyncio.Protocol, Exchange):
         self._closing = self._special = True
         return self._state in (_BODY, _ANSWERING)
 
+    @property
+    def is_held_up(self) -> bool:
+        return self._uvicorn.flow.read_paused
+
     def turn_away(self, error: GatewayError) -> None:
         if self._state == _LEAVING or self.transport.is_closing():
             return
