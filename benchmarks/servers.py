@@ -83,10 +83,9 @@ def entrants(workload):
         yield Entrant(f"quick start {peer}", peer, False, python)
     if workload.name in ON_ENGINES:
         yield Entrant("tensorgate auto", settings={"engine": "auto"})
-        converted = {"converted": conversions(workload)}
-        yield Entrant(
-            "mosec on that engine", "mosec", True, environment("mosec", "engines"), settings=converted
-        )
+        if converted := conversions(workload):  # `auto` may find that the framework is as fast
+            python = environment("mosec", "engines")
+            yield Entrant("mosec on that engine", "mosec", True, python, settings={"converted": converted})
     if workload.name == "photo" and "avx512_bf16" in Path("/proc/cpuinfo").read_text():
         lossy = {"engine": "openvino", "precision": "bf16", "reduced_decoding": True}
         conversions(workload, **lossy)
