@@ -196,8 +196,8 @@ class Server:
 
     @contextmanager
     def alone_among(self, servers):
-        """Some servers poll while idle, so the others are paused."""
-        others = [server for server in servers if server is not self]
+        """Some servers poll while idle, so the others are paused. Triton is not, since it then crashes."""
+        others = [server for server in servers if server is not self and "triton" not in server.name]
         for server in others:
             server.signal(signal.SIGSTOP)
         try:

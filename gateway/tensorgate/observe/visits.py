@@ -102,7 +102,7 @@ class Visit:
         else:
             self.started = 0.0
             watch.meter.count_failure(error, headers[REQUEST_ID])
-            if error.status in (500, 504):
+            if error.status == 500:  # the others are the client's to cause, by the thousand
                 log.warning("[%s] request %s: %s", watch.meter.model, headers[REQUEST_ID], error.message)
         if trace is not None:
             trace.finish(error.code if error else None)

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _MAX_BATCH_BYTES = 24 << 20
 _ALWAYS_QUEUED = 64
+_NEWEST_FIRST_RUNS = 24
 _LONE_CLIENT_RUNS = 8
 _SLOW_SECONDS = 5e-4
 _MAX_TIMED_KINDS = 1024
@@ -72,7 +73,7 @@ class Batcher:
         self.runs = 0
         self.overlaps = 0
         """How many runs began with another request waiting or running."""
-        self._alone_in_a_row = self._latest_jobs = 0
+        self._alone_in_a_row = self._latest_jobs = self._newest_first = 0
         self._seconds_each: dict[Hashable, float] = {}
         self._name = name
         self.fleet = fleet
@@ -185,7 +186,10 @@ class Batcher:
         share = waiting if self.policy.max_wait else -(-waiting // min(idle_workers, waiting // least or 1))
         if self.policy.max_seconds:
             share = self._paced(share, self._seconds_each.get(key, math.inf))
-        batch, size = _take(lane, share, max_rows)
+        # Callers who give up in the queue show that it is longer than they wait. The next in line would
+        # then leave during its run, and so would every one after it, so for a while the newest go first.
+        self._newest_first = _NEWEST_FIRST_RUNS if lane[0].caller.gone else max(self._newest_first - 1, 0)
+        batch, size = _take(lane, share, max_rows, self._newest_first > 0)
         self._count_waiting()
         self.queued -= waiting - len(lane)
         self.queued_bytes -= size
@@ -266,7 +270,7 @@ class Batcher:
             job.caller.reject(error if error.status == 400 else error.within(f"model '{self._name}'"))
 
 
-def _take(lane: deque[Job], share: int, max_rows: int) -> tuple[Batch, int]:
+def _take(lane: deque[Job], share: int, max_rows: int, newest_first: bool) -> tuple[Batch, int]:
     """Up to `share` jobs that fit one batch, and the bytes of all that have left the lane."""
     form = lane[0].form
     fits = share * form.rows <= max_rows and share * form.size <= _MAX_BATCH_BYTES
@@ -275,9 +279,7 @@ def _take(lane: deque[Job], share: int, max_rows: int) -> tuple[Batch, int]:
         if len(jobs) == share:
             lane.clear()
             return Batch(jobs, share * form.rows), share * form.size
-    # Callers who give up in the queue show that it is longer than they wait. The next in line would
-    # then leave during its run, and so would every one after it, so the newest go first.
-    take, put_back = (lane.pop, lane.append) if lane[0].caller.gone else (lane.popleft, lane.appendleft)
+    take, put_back = (lane.pop, lane.append) if newest_first else (lane.popleft, lane.appendleft)
     jobs, rows, size, dropped_size = [], 0, 0, 0
     while lane and lane[0].caller.gone:
         dropped_size += lane.popleft().form.size
