@@ -2,7 +2,7 @@
 
 from contextvars import ContextVar
 
-from tensorgate.errors import TooLarge
+from tensorgate.errors import Overloaded, TooLarge
 
 MAX_ARRIVING_BYTES = 1 << 30
 MAX_AXES = 32
@@ -36,3 +36,11 @@ def check_pixels(subject: str, height: int, width: int) -> None:
     if height * width > pixel_allowance.get():
         kind = TooLarge if height * width > MAX_PIXELS else TooManyPixels
         raise kind(f"{subject} is {width}x{height}; the limit is {MAX_PIXELS // 10**6} megapixels")
+
+
+def full_queue(kind: str, name: str, requests: int, size: int) -> Overloaded | None:
+    """The refusal for one more request, if this many of this size are waiting already."""
+    if requests < MAX_QUEUED and size < MAX_QUEUED_BYTES:
+        return None
+    limit = f"{MAX_QUEUED} requests or {MAX_QUEUED_BYTES >> 20} MiB"
+    return Overloaded(f"the queue of {kind} '{name}' is at its limit of {limit}")

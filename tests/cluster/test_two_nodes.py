@@ -101,7 +101,8 @@ def config(files, demo):
 
 @pytest.fixture(scope="module")
 def cluster():
-    with Cluster(12, {**IMPATIENT, "TENSORGATE_KEY": KEY, "BYSTANDER": "not-a-key"}) as cluster:
+    variables = {"TENSORGATE_KEY": KEY, "HEADER": f"Bearer {KEY}", "BYSTANDER": "not-a-key"}
+    with Cluster(12, IMPATIENT | variables) as cluster:
         cluster.add_node()
         yield cluster
 
@@ -220,9 +221,10 @@ def test_metrics_and_timings_cover_the_replicas(gateway):
 
 
 def test_no_key_reaches_a_worker(gateway, cluster):
-    environ = gateway.predict("held", ROW)["environ"].splitlines()
+    environ = gateway.predict("held", ROW)["environ"]
     assert "not-a-key" in environ
-    assert not {KEY, cluster.token} & {*environ}
+    assert KEY not in environ
+    assert cluster.token not in environ
 
 
 def test_a_request_that_kills_its_worker_costs_no_replica(gateway):

@@ -94,6 +94,17 @@ def test_exif_rotation(gateway, orientation, kind):
     np.testing.assert_allclose(found[4::23, 4::23], upright[4::23, 4::23], atol=25)
 
 
+@pytest.mark.parametrize(
+    "before", [b"", b"\xff", b"\xff\xfe\0\4\xff\xda"], ids=["nothing", "fill", "comment"]
+)
+def test_a_jpeg_is_turned_by_xmp_too_whatever_precedes_that(gateway, before):
+    file = encoded(IMAGE, "JPEG", xmp=b'<x tiff:Orientation="6"/>')
+    file = file[:2] + before + file[2:]
+    (found,) = gateway.only("rgb", content=file)
+    np.testing.assert_array_equal(found, ImageOps.exif_transpose(Image.open(io.BytesIO(file))))
+    assert found.shape[:2] == IMAGE.size
+
+
 @pytest.mark.parametrize("kind", ["PNG", "TIFF"])
 def test_16_bits_are_scaled(gateway, send, kind):
     file = encoded(Image.fromarray(np.uint16([[0, 257 * 100, 65535]])), kind)

@@ -13,8 +13,8 @@ from ray.serve.exceptions import RayServeException
 from ray.serve.handle import DeploymentHandle
 
 from tensorgate.cluster.messages import Forwarded, Outcome, Refusal
-from tensorgate.errors import GatewayError, Overloaded, Unavailable, WorkerDied, summarize
-from tensorgate.limits import MAX_QUEUED, MAX_QUEUED_BYTES
+from tensorgate.errors import GatewayError, Unavailable, WorkerDied, summarize
+from tensorgate.limits import full_queue
 from tensorgate.runtime.calls import Caller, as_gateway_error
 
 log = logging.getLogger(__name__)
@@ -54,9 +54,8 @@ class Forwarder:
     def submit(self, request: Forwarded, size: int, caller: Caller) -> None:
         if not self.replicas:
             caller.reject(self._no_replica())
-        elif len(self._queue) >= MAX_QUEUED or self._queued_bytes >= MAX_QUEUED_BYTES:
-            limits = f"{MAX_QUEUED} requests or {MAX_QUEUED_BYTES >> 20} MiB"
-            caller.reject(Overloaded(f"the queue of model '{self._name}' is at its limit of {limits}"))
+        elif refusal := full_queue("model", self._name, len(self._queue), self._queued_bytes):
+            caller.reject(refusal)
         else:
             self._queue.append(_Pending(request, size, caller, self._retry))
             self._queued_bytes += size

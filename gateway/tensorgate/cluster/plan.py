@@ -25,6 +25,10 @@ _NOT_ON_RAY = {
 }
 
 
+KeyMark = tuple[int, bytes]
+"""A key's length and digest."""
+
+
 class SettledSource(ConfigSource):
     """A config that was read and checked where it was deployed from."""
 
@@ -45,8 +49,13 @@ class ModelPlan:
     config: Config
     document: Document
     used: set[str | None]
-    key_digests: frozenset[str]
+    key_marks: frozenset[KeyMark]
     """By which it knows the keys among its node's environment variables."""
+
+    def keys_within(self, text: str) -> set[str]:
+        lengths = {length for length, _ in self.key_marks}
+        parts = (text[at : at + length] for length in lengths for at in range(len(text) - length + 1))
+        return {part for part in parts if _mark_of(part) in self.key_marks}
 
 
 class Plan:
@@ -91,8 +100,8 @@ class Plan:
         worker = {"replicas": None, "max_replicas": 1, "threads": entry.threads or 1}
         alone = entry.model_copy(update=worker | {"device": ("gpu:0",) if entry.gpus else ("cpu",)})
         config = Config.model_construct(server=ServerConfig(), models={name: alone})
-        digests = frozenset(digest_of(secret) for key in self.config.server.keys for secret in key.secrets())
-        return ModelPlan(name, config, self.document, versions_used(self.config)[name], digests)
+        marks = frozenset(_mark_of(secret) for key in self.config.server.keys for secret in key.secrets())
+        return ModelPlan(name, config, self.document, versions_used(self.config)[name], marks)
 
     def scaling(self, name: str) -> tuple[int, int]:
         """The fewest and the most replicas."""
@@ -107,5 +116,5 @@ class Plan:
         return {"num_cpus": entry.threads or 1, "num_gpus": int(bool(entry.gpus)), **memory}
 
 
-def digest_of(text: str) -> str:
-    return hashlib.sha256(text.strip().encode(errors="surrogateescape")).hexdigest()
+def _mark_of(text: str) -> KeyMark:
+    return len(text), hashlib.sha256(text.encode(errors="surrogateescape")).digest()

@@ -12,7 +12,7 @@ from ray import serve
 
 from tensorgate.cluster.logs import log_to_stderr
 from tensorgate.cluster.messages import Forwarded, Outcome, Refusal, Report, reader_for
-from tensorgate.cluster.plan import ModelPlan, SettledSource, digest_of
+from tensorgate.cluster.plan import ModelPlan, SettledSource
 from tensorgate.config.schema import Config
 from tensorgate.config.server import KeyConfig, ServerConfig
 from tensorgate.errors import GatewayError, NotFound
@@ -73,11 +73,8 @@ class ModelReplica:
 
 def _with_keys_found_here(plan: ModelPlan) -> Config:
     """A gateway keeps its keys out of its workers' environment. Ray's own token is one too."""
-    keys = [
-        KeyConfig(key=value)
-        for name, value in os.environ.items()
-        if digest_of(value) in plan.key_digests or (name == "RAY_AUTH_TOKEN" and value)
-    ]
+    found = {os.environ.get("RAY_AUTH_TOKEN", "")}.union(*map(plan.keys_within, os.environ.values()))
+    keys = [KeyConfig(key=key) for key in found if key]
     return plan.config.model_copy(update={"server": ServerConfig(admin_keys=tuple(keys))})
 
 

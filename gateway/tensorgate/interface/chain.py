@@ -36,16 +36,17 @@ class Chain:
 
     def run(self, array: Array, context: Context, part: slice = slice(None)) -> Array | dict[str, Array]:
         result: Array | dict[str, Array] = array
-        for name, step in zip(self.names[part], self.steps[part], strict=True):
-            assert not isinstance(result, dict), "try_out refuses a step after one with several results"
-            try:
-                with np.errstate(all="ignore"):  # NaN and infinity are values like any other
+        try:
+            with np.errstate(all="ignore"):  # NaN and infinity are values like any other
+                for step in self.steps[part]:
+                    assert not isinstance(result, dict), "try_out refuses a step after several results"
                     result = step.apply(result, context)
-            except GatewayError:
-                raise
-            except Exception as error:
-                log.exception("the step %s failed", name)
-                raise ModelFailed(f"the step {name} raised {type(error).__name__}; see the log") from None
+        except GatewayError:
+            raise
+        except Exception as error:
+            name = self.names[self.steps.index(step)]
+            log.exception("the step %s failed", name)
+            raise ModelFailed(f"the step {name} raised {type(error).__name__}; see the log") from None
         return result
 
     def transform(self, array: Array, context: Context, part: slice = slice(None)) -> Array:

@@ -88,9 +88,7 @@ class ImageInput(Input):
                 context = Context(frame=Frame(len(picture) / scale, picture.shape[1] / scale, scale, scale))
                 picture = self._run_steps(picture, context)
                 rows.append(self._to_tensor(picture))
-                frames.append(
-                    context.frame._replace(tensor_height=len(picture), tensor_width=picture.shape[1])
-                )
+                frames.append(Frame(*context.frame[:6], *picture.shape[:2]))
                 if (size := size + rows[-1].nbytes) > MAX_TENSOR_BYTES:
                     raise TooLarge(
                         f"the pictures make a tensor above {MAX_TENSOR_BYTES >> 30} GiB, the limit"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from time import perf_counter
 from typing import Any
 
@@ -14,6 +15,9 @@ from tensorgate.interface.interface import Interface, Prepared
 
 BINARY_DISCOUNT = 32
 """How many bytes of a binary tensor cost as much to read as one of JSON: a view, and at most a cast."""
+
+
+_function_named = cache(pkgutil.resolve_name)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -32,7 +36,7 @@ def read_request(
     read: Callable[..., Request] | str, options: Mapping[str, str], body: Any, interface: Interface
 ) -> Request:
     """A large body is a view until now, so that its one copy is still in the cache when it is parsed."""
-    function: Callable[..., Request] = pkgutil.resolve_name(read) if isinstance(read, str) else read
+    function: Callable[..., Request] = _function_named(read) if isinstance(read, str) else read
     return function(bytes(body) if type(body) is memoryview else body, options, interface)
 
 

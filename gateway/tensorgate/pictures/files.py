@@ -16,9 +16,16 @@ from tensorgate.limits import check_pixels
 
 # Named one by one because Pillow would also hand PostScript to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
-_MAGIC = (b"\xff\xd8", b"\x89PNG", b"RIFF", b"BM", b"GIF8", b"II*\0", b"MM\0*")
+_JPEG, _START_OF_SCAN = b"\xff\xd8", b"\xff\xda"
+_JPEG_COLORS = {"YCbCr": "RGB", "RGB": "RGB", "Gray": "GRAY"}
+# Frames, tables, the restart interval, JFIF, a colour profile and comments.
+_SEGMENTS_WITHOUT_METADATA = b"\xc0\xc1\xc2\xc4\xdb\xdd\xe0\xe2\xfe"
+_MAGIC = (_JPEG, b"\x89PNG", b"RIFF", b"BM", b"GIF8", b"II*\0", b"MM\0*")
 
-_UPRIGHT: dict[int, Callable[[Array], Array]] = {
+_Decoded = tuple[Array, float, int | None]
+"""Pixels, their scale, and the EXIF orientation."""
+
+_UPRIGHT: dict[int | None, Callable[[Array], Array]] = {
     2: lambda pixels: cv2.flip(pixels, 1),
     3: lambda pixels: cv2.flip(pixels, -1),
     4: lambda pixels: cv2.flip(pixels, 0),
@@ -40,14 +47,7 @@ def decode_picture(data: bytes, notes: list[str], least_side: int = 0) -> tuple[
     if not data:
         raise BadImage("the file is empty")
     try:
-        image = _open(data)
-        check_pixels("the picture", image.height, image.width)
-        notes.append(f"decoded a {image.width}x{image.height} {image.format} file")
-        pixels = _plain_jpeg(image, data, least_side)
-        if pixels is None:
-            pixels = _eight_bit(image)
-        scale = max(pixels.shape[:2]) / max(image.size)
-        orientation = image.getexif().get(ExifTags.Base.Orientation)
+        pixels, scale, orientation = _plain_jpeg(data, notes, least_side) or _any_picture(data, notes)
     except GatewayError:
         raise
     except Exception as error:  # each of Pillow's decoders fails in its own way
@@ -70,23 +70,45 @@ def _open(data: bytes) -> Image.Image:
     return Image.open(io.BytesIO(data), formats=("AVIF", "HEIF"))
 
 
-def _plain_jpeg(image: Image.Image, data: bytes, least_side: int) -> Array | None:
+def _any_picture(data: bytes, notes: list[str]) -> _Decoded:
+    image = _open(data)
+    check_pixels("the picture", image.height, image.width)
+    notes.append(f"decoded a {image.width}x{image.height} {image.format} file")
+    return _eight_bit(image), 1, _orientation(image)
+
+
+def _plain_jpeg(data: bytes, notes: list[str], least_side: int) -> _Decoded | None:
     """The same pixels as Pillow's, without its two copies. Pillow judges any file that draws a warning."""
-    if image.format not in ("JPEG", "MPO") or image.mode not in ("RGB", "L"):
+    if not data.startswith(_JPEG):
         return None
     try:
+        height, width, stored, _ = simplejpeg.decode_jpeg_header(data)
+        if stored not in _JPEG_COLORS:
+            return None
+        check_pixels("the picture", height, width)
         pixels: Array = simplejpeg.decode_jpeg(
-            data,
-            "RGB" if image.mode == "RGB" else "GRAY",
-            min_height=least_side,
-            min_width=least_side,
-            strict=True,
+            data, _JPEG_COLORS[stored], min_height=least_side, min_width=least_side, strict=True
         )
-    except ValueError as error:
+    except (ValueError, KeyError) as error:  # the latter for an unusual subsampling
         if "premature end" in str(error).lower():
             raise  # Pillow would fill the rest with grey if the file still has its end marker
         return None
-    return pixels if image.mode == "RGB" else pixels[..., 0]
+    notes.append(f"decoded a {width}x{height} JPEG file")
+    orientation = _orientation(_open(data)) if _may_have_metadata(data) else None
+    scale = max(pixels.shape[:2]) / max(height, width)
+    return pixels[..., 0] if stored == "Gray" else pixels, scale, orientation
+
+
+def _may_have_metadata(jpeg: bytes) -> bool:
+    """EXIF and XMP lie in APP1 segments. Pillow takes 0.1 ms to find that there are none."""
+    at = 2
+    while jpeg[at] == 0xFF and jpeg[at + 1] in _SEGMENTS_WITHOUT_METADATA:
+        at += 2 + int.from_bytes(jpeg[at + 2 : at + 4], "big")
+    return not jpeg.startswith(_START_OF_SCAN, at)
+
+
+def _orientation(image: Image.Image) -> int | None:
+    return image.getexif().get(ExifTags.Base.Orientation)
 
 
 def _eight_bit(image: Image.Image) -> Array:

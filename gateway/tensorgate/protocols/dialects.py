@@ -46,7 +46,7 @@ def plan_request(
     elif encoding != "identity":
         raise BadRequest(f"the Content-Encoding {quote(encoding)} is not read; use gzip or deflate")
     watch = gateway.observer.watch(name, dialect.name, headers)
-    return Plan(admission.target, reader, wire, dialect, gateway.codecs, watch, admission.key_name)
+    return Plan(admission.target, reader, wire, dialect, watch, admission.key_name)
 
 
 async def receive_body(gateway: Gateway, request: HttpRequest) -> bytes:

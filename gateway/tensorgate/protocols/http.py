@@ -14,7 +14,7 @@ from tensorgate.observe.visits import Watch
 from tensorgate.protocols.jsonvalues import dumps
 from tensorgate.protocols.replier import Facts as Facts
 from tensorgate.protocols.replier import Replier, WriteRows
-from tensorgate.runtime.calls import Answer, Form, Target
+from tensorgate.runtime.calls import Target
 from tensorgate.runtime.codecs import Codecs
 
 JSON = "application/json"
@@ -62,7 +62,6 @@ class Plan:
     reader: Reader
     wire: Wire
     dialect: Dialect
-    codecs: Codecs
     watch: Watch
     key_name: str | None
 
@@ -72,9 +71,10 @@ class Exchange(Replier):
 
     __slots__ = ("gone", "peer", "plan")
     plan: Plan
+    gone: bool
 
-    def __init__(self, peer: tuple[str, int] | None) -> None:
-        super().__init__()
+    def __init__(self, peer: tuple[str, int] | None, codecs: Codecs) -> None:
+        super().__init__(codecs)
         self.peer = peer or ("", 0)
         self.gone = False
 
@@ -82,22 +82,11 @@ class Exchange(Replier):
     def client(self) -> str:
         return f"{self.plan.key_name or self.peer[0]}:{self.peer[1]}"
 
-    def send_json(self, body: bytes) -> None:
+    def send_plain(self, body: bytes) -> None:
         self.send(200, {"content-type": JSON, **self.leave()}, body)
 
     def send(self, status: int, headers: Headers, body: bytes) -> None:
         raise NotImplementedError
-
-    def resolve(self, answer: Answer, form: Form, row: int) -> None:
-        wire = self.plan.wire
-        if (
-            wire.write_rows
-            and not self.trace
-            and (written := answer.memo or self.write_together(wire.write_rows, answer, form))
-        ):
-            self.send_json(written[row])
-        elif not self.gone:
-            self.write_alone(self.plan.codecs, wire.write, wire.options, wire.is_binary, answer, form, row)
 
     def reject(self, error: GatewayError) -> None:
         status, headers, body = self.plan.dialect.write_error(error)
@@ -107,4 +96,4 @@ class Exchange(Replier):
         if reply[0]:
             self.send(200, {**reply[0], **self.leave()}, reply[1])
         else:
-            self.send_json(reply[1])
+            self.send_plain(reply[1])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from time import perf_counter
-from typing import Any
+from typing import Any, Protocol
 
 from tensorgate.contract.dtypes import Tensors
 from tensorgate.errors import GatewayError
@@ -18,16 +18,57 @@ WriteRows = Callable[[Answer, Form], list[bytes] | tuple[()]]
 """Writes the replies to every one-row request of a batch at once, if that is quick."""
 
 
+class Writer(Protocol):
+    """How one request's reply is to be written."""
+
+    @property
+    def write(self) -> Callable[[Facts, Tensors], Any]: ...
+
+    @property
+    def options(self) -> Mapping[str, Any]: ...
+
+    @property
+    def is_binary(self) -> Callable[[Facts], bool]: ...
+
+    @property
+    def write_rows(self) -> WriteRows | None: ...
+
+
 class Replier(Visit):
-    __slots__ = ()
+    __slots__ = ("_codecs", "writer")
+    writer: Writer
+
+    def __init__(self, codecs: Codecs) -> None:
+        super().__init__()
+        self._codecs = codecs
+
+    @property
+    def gone(self) -> bool:
+        raise NotImplementedError
 
     def reject(self, error: GatewayError) -> None:
         raise NotImplementedError
 
     def send_written(self, reply: Any) -> None:
+        """What the writer's `write` has made."""
         raise NotImplementedError
 
-    def write_together(self, write: WriteRows, answer: Answer, form: Form) -> list[bytes] | tuple[()]:
+    def send_plain(self, reply: bytes) -> None:
+        """One of the replies of its `write_rows`."""
+        raise NotImplementedError
+
+    def resolve(self, answer: Answer, form: Form, row: int) -> None:
+        write_rows = self.writer.write_rows
+        if (
+            write_rows
+            and not self.trace
+            and (written := answer.memo or self._write_all(write_rows, answer, form))
+        ):
+            self.send_plain(written[row])
+        elif not self.gone:
+            self._write_alone(answer, form, row)
+
+    def _write_all(self, write: WriteRows, answer: Answer, form: Form) -> list[bytes] | tuple[()]:
         """The replies for a whole batch of alike requests. The others find them as its `memo`."""
         if answer.alike and answer.memo is None:
             started = perf_counter()
@@ -35,16 +76,7 @@ class Replier(Visit):
             self.count_encoding(answer.model, answer.version, started)
         return answer.memo or ()
 
-    def write_alone(
-        self,
-        codecs: Codecs,
-        write: Callable[[Facts, Tensors], Any],
-        options: Mapping[str, Any],
-        is_binary: Callable[[Facts], bool],
-        answer: Answer,
-        form: Form,
-        row: int,
-    ) -> None:
+    def _write_alone(self, answer: Answer, form: Form, row: int) -> None:
         if self.trace is not None:
             answer.trace(self.trace, form)
         model, version, started = answer.model, answer.version, perf_counter()
@@ -56,5 +88,6 @@ class Replier(Visit):
             else:
                 self.send_written(reply)
 
-        facts = {**answer.facts(form), **options}
-        codecs.write(write, facts, answer.select(form, row), is_binary(facts), done)
+        writer = self.writer
+        facts = {**answer.facts(form), **writer.options}
+        self._codecs.write(writer.write, facts, answer.select(form, row), writer.is_binary(facts), done)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import math
 import time
 from collections import deque
 from collections.abc import Callable, Hashable
@@ -13,20 +12,18 @@ from functools import partial
 from typing import Any
 
 from tensorgate.errors import GatewayError, ModelFailed, Overloaded, TimedOut, Unavailable, WorkerDied
-from tensorgate.limits import MAX_QUEUED, MAX_QUEUED_BYTES
+from tensorgate.limits import full_queue
 from tensorgate.runtime.calls import Job
 from tensorgate.runtime.fleet import Fleet
-from tensorgate.runtime.process import Worker
+from tensorgate.runtime.pace import MAX_BATCH_BYTES, Pace, Policy
+from tensorgate.runtime.process import NotStarted, Worker
 from tensorgate.runtime.tally import Tally
 
 log = logging.getLogger(__name__)
 
-_MAX_BATCH_BYTES = 24 << 20
 _ALWAYS_QUEUED = 64
-_NEWEST_FIRST_RUNS = 24
 _LONE_CLIENT_RUNS = 8
-_SLOW_SECONDS = 5e-4
-_MAX_TIMED_KINDS = 1024
+_FEW_PARTS = 32
 
 
 @dataclass(slots=True)
@@ -34,21 +31,6 @@ class Batch:
     jobs: list[Job]
     rows: int
     after_death: bool = False
-
-
-@dataclass
-class Policy:
-    timeout: float
-    retry: bool
-    max_rows: int = 0
-    """0 while requests must run alone."""
-    max_wait: float = 0
-    parallel_rows: int = 1
-    """Fewer rows than this are not worth a second worker."""
-    max_seconds: float = 0
-    """If set, batches are cut to about this long a run, by what requests of their kind took before."""
-    is_quick: bool = False
-    """A run takes little longer than waking a core does."""
 
 
 class Batcher:
@@ -73,8 +55,13 @@ class Batcher:
         self.runs = 0
         self.overlaps = 0
         """How many runs began with another request waiting or running."""
-        self._alone_in_a_row = self._latest_jobs = self._newest_first = 0
-        self._seconds_each: dict[Hashable, float] = {}
+        self.has_one_request = False
+        """All that waits or runs is a few parts of one request, such as the lines of a page."""
+        self._alone_in_a_row = 0
+        self._pace = Pace(policy)
+        self._open: dict[Worker, Batch] = {}
+        """The running batches behind which another may be lined up."""
+        self._lined_up: dict[Worker, Batch] = {}
         self._name = name
         self.fleet = fleet
         self._call_for = call_for
@@ -99,13 +86,10 @@ class Batcher:
     def refusal(self, others: int = 0, other_bytes: int = 0) -> GatewayError | None:
         """Why the queue takes no more, with `others` on their way to it."""
         waiting = self.queued + others
-        if waiting >= MAX_QUEUED or self.queued_bytes + other_bytes >= MAX_QUEUED_BYTES:
-            limit = f"{MAX_QUEUED} requests or {MAX_QUEUED_BYTES >> 20} MiB"
-        elif waiting > _ALWAYS_QUEUED and self._expected_wait(waiting) > self.policy.timeout:
+        if waiting > _ALWAYS_QUEUED and self._expected_wait(waiting) > self.policy.timeout:
             limit = f"{self.policy.timeout:g} s of work (`timeout`)"
-        else:
-            return None
-        return Overloaded(f"the queue of model '{self._name}' is at its limit of {limit}")
+            return Overloaded(f"the queue of model '{self._name}' is at its limit of {limit}")
+        return full_queue("model", self._name, waiting, self.queued_bytes + other_bytes)
 
     def _expected_wait(self, waiting: int) -> float:
         return (
@@ -116,8 +100,9 @@ class Batcher:
         )
 
     def add(self, *groups: list[Job]) -> None:
-        """Queues jobs. Those of a group share one form."""
+        """Queues jobs. Those of a group share one form, and several groups are the parts of one request."""
         self._count_waiting()
+        self.has_one_request = 1 < len(groups) <= _FEW_PARTS and self.is_idle
         if self.policy.max_wait and not self.queued and self._hold is None:
             self._hold = asyncio.get_running_loop().call_later(self.policy.max_wait, self._end_hold)
         for jobs in groups:
@@ -170,6 +155,20 @@ class Batcher:
         while idle and (self._lanes or self._reruns) and (batch := self._next_batch(len(idle))):
             if batch.jobs:
                 self._run(idle.pop(), batch)
+        if self._open and self._lanes and not idle:
+            self._line_up()
+
+    def _line_up(self) -> None:
+        """Hands a busy worker its next batch, so that it goes on without waiting for us."""
+        for worker, running in list(self._open.items()):
+            if not self._lanes or self._reruns or self.fleet.is_claimed(worker):
+                continue
+            key, lane = next(iter(self._lanes.items()))
+            count = self._pace.to_line_up(lane[0].form, len(lane), len(running.jobs))
+            if count and (batch := self._take_from(key, count)).jobs:
+                del self._open[worker]
+                self._lined_up[worker] = batch
+                self._send(worker, batch)
 
     def _next_batch(self, idle_workers: int) -> Batch | None:
         if self._reruns:
@@ -182,14 +181,13 @@ class Batcher:
         least = -(-self.policy.parallel_rows // first.rows) if first.names and max_rows else 1
         if 0 < self.running <= max_rows and waiting < least and len(self._lanes) == 1:
             return None  # the running batch is about to end, and these are too few to pay for another
-        lane = self._lanes.pop(key)
         share = waiting if self.policy.max_wait else -(-waiting // min(idle_workers, waiting // least or 1))
-        if self.policy.max_seconds:
-            share = self._paced(share, self._seconds_each.get(key, math.inf))
-        # Callers who give up in the queue show that it is longer than they wait. The next in line would
-        # then leave during its run, and so would every one after it, so for a while the newest go first.
-        self._newest_first = _NEWEST_FIRST_RUNS if lane[0].caller.gone else max(self._newest_first - 1, 0)
-        batch, size = _take(lane, share, max_rows, self._newest_first > 0)
+        return self._take_from(key, self._pace.cut(first, share))
+
+    def _take_from(self, key: Hashable, count: int) -> Batch:
+        lane = self._lanes.pop(key)
+        waiting = len(lane)
+        batch, size = _take(lane, count, self.policy.max_rows, self._pace.takes_newest(lane[0].caller.gone))
         self._count_waiting()
         self.queued -= waiting - len(lane)
         self.queued_bytes -= size
@@ -197,20 +195,18 @@ class Batcher:
             self._lanes[key] = lane  # at the back, so that every shape gets its turn
         return batch
 
-    def _paced(self, share: int, seconds_each: float) -> int:
-        if seconds_each > _SLOW_SECONDS:
-            # An engine compiles, and keeps, kernels for each batch size that it sees, so use few.
-            return 1 << int(math.log2(max(1, min(share, self.policy.max_seconds / seconds_each))))
-        if share * seconds_each > _SLOW_SECONDS and self.fleet.size == 1:
-            # After a large batch and a small one, the worker would wait while the large one is answered.
-            return min(share, (share + self._latest_jobs + 1) // 2)
-        return share
-
     def _run(self, worker: Worker, batch: Batch) -> None:
+        self._send(worker, batch)
+        self._begin(worker, batch)
+
+    def _begin(self, worker: Worker, batch: Batch) -> None:
+        if not batch.after_death and self._pace.is_worth_lining_up(batch.jobs[0].form, len(batch.jobs)):
+            self._open[worker] = batch
+
+    def _send(self, worker: Worker, batch: Batch) -> None:
         self.running += len(batch.jobs)
         self.runs += 1
-        self._latest_jobs = len(batch.jobs)
-        is_alone = self.running + self.queued == 1
+        is_alone = self.running + self.queued == 1 or self.has_one_request
         self.overlaps += not is_alone
         self._alone_in_a_row = self._alone_in_a_row + 1 if is_alone else 0
         eager = self.policy.is_quick and self._alone_in_a_row > _LONE_CLIENT_RUNS
@@ -220,7 +216,13 @@ class Batcher:
 
     def _done(self, worker: Worker, batch: Batch, result: Any) -> None:
         self.running -= len(batch.jobs)
-        if isinstance(result, Exception):
+        self._open.pop(worker, None)
+        if self._lined_up and (following := self._lined_up.pop(worker, None)) and worker.alive:
+            self._begin(worker, following)
+        if isinstance(result, NotStarted):
+            self._reruns.append(batch)
+            self._dispatch()
+        elif isinstance(result, Exception):
             self._isolate(batch, result)
             self.fleet.release(worker)
         elif (
@@ -235,7 +237,7 @@ class Batcher:
             self.fleet.release(worker)
         else:
             self.busy_seconds += worker.seconds
-            self._learn_time(batch.jobs[0].form.key, worker.seconds / len(batch.jobs))
+            self._pace.learn(batch.jobs[0].form, worker.seconds / len(batch.jobs))
             tally = self.tally
             tally.requests += len(batch.jobs)
             tally.count_run(batch.rows)
@@ -243,12 +245,6 @@ class Batcher:
             tally.last_run = time.time()
             self.fleet.release(worker, succeeded=True)  # first, so that it works while we reply
             self._deliver(batch.jobs, result, worker)
-
-    def _learn_time(self, key: Hashable, seconds: float) -> None:
-        """It rises slowly, since the first run at a shape is many times slower than the rest."""
-        if len(self._seconds_each) == _MAX_TIMED_KINDS:
-            self._seconds_each.clear()
-        self._seconds_each[key] = min(seconds, 1.1 * self._seconds_each.get(key, seconds))
 
     def _isolate(self, batch: Batch, failure: Exception, part: int | None = None) -> None:
         """Reruns a failed batch in halves, or one by one where each try costs a worker."""
@@ -273,7 +269,7 @@ class Batcher:
 def _take(lane: deque[Job], share: int, max_rows: int, newest_first: bool) -> tuple[Batch, int]:
     """Up to `share` jobs that fit one batch, and the bytes of all that have left the lane."""
     form = lane[0].form
-    fits = share * form.rows <= max_rows and share * form.size <= _MAX_BATCH_BYTES
+    fits = share * form.rows <= max_rows and share * form.size <= MAX_BATCH_BYTES
     if fits and share == len(lane):
         jobs = [job for job in lane if job.form is form and not job.caller.gone]
         if len(jobs) == share:
@@ -288,7 +284,7 @@ def _take(lane: deque[Job], share: int, max_rows: int, newest_first: bool) -> tu
         form = job.form
         if job.caller.gone:
             dropped_size += form.size
-        elif jobs and (rows + form.rows > max_rows or size + form.size > _MAX_BATCH_BYTES):
+        elif jobs and (rows + form.rows > max_rows or size + form.size > MAX_BATCH_BYTES):
             put_back(job)
             break
         else:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 import itertools
 import logging
+import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -34,6 +35,8 @@ INLINE_REPLY_BYTES = 64 << 10
 _INLINE_BINARY_REPLY_BYTES = 8 << 20
 _TIMEOUT_SECONDS = 120
 _IDLE_SECONDS = 60
+# A burst that one worker clears in less is over before another could start.
+_BACKLOG_SECONDS = 0.1
 
 _numbers = itertools.count()
 _huge: deque[Callable[[], None]] = deque()
@@ -71,7 +74,7 @@ class _Task:
 
 
 class Codecs:
-    """Starts workers as work queues up, to one per core, and retires all but one when it ebbs."""
+    """Starts workers while work stays queued, to one per core, and retires all but one when it ebbs."""
 
     def __init__(
         self, environ: Mapping[str, str], label: str = "codec", timeout: float = _TIMEOUT_SECONDS
@@ -85,6 +88,9 @@ class Codecs:
         self._idle: dict[Worker, float] = {}
         self._lives: set[asyncio.Task[None]] = set()
         self._starting = self._failed_starts = 0
+        self._drained = 0.0
+        """When nothing last waited."""
+        self._review: asyncio.TimerHandle | None = None
         self._closed = False
 
     def submit(
@@ -141,8 +147,20 @@ class Codecs:
                 task.done(None)
             else:
                 self._run(self._idle.popitem()[0], task)  # the most recently used, so that the others retire
-        if len(self._lives) < usable_cores() and self._starting < sum(map(len, self._queues.values())):
+        if not self._queues:
+            self._drained = time.monotonic()
+        elif not self._lives:
             self._add_worker()
+        elif self._review is None and len(self._lives) < usable_cores():
+            self._review = asyncio.get_running_loop().call_later(_BACKLOG_SECONDS, self._grow)
+
+    def _grow(self) -> None:
+        self._review = None
+        if time.monotonic() - self._drained > _BACKLOG_SECONDS / 2:
+            wanted = sum(map(len, self._queues.values())) - self._starting
+            for _ in range(min(wanted, usable_cores() - len(self._lives), len(self._lives))):
+                self._add_worker()
+        self._dispatch()
 
     def _next_task(self) -> _Task:
         """Models take turns, so that a flood of photos for one does not starve another."""

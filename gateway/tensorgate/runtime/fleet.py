@@ -116,11 +116,16 @@ class Fleet:
     def release(self, worker: Worker, succeeded: bool = False) -> None:
         if succeeded and self._deaths:
             self._deaths.clear()
-        if self._claims and (claim := self._claims.pop(worker, None)) and not claim.done():
+        if worker.is_busy:
+            pass  # with the call that was lined up
+        elif self._claims and (claim := self._claims.pop(worker, None)) and not claim.done():
             claim.set_result(None)
         elif worker.alive:
             self.idle.append(worker)
         self.on_change()
+
+    def is_claimed(self, worker: Worker) -> bool:
+        return worker in self._claims
 
     async def close(self) -> None:
         self._closed = True
@@ -150,6 +155,7 @@ class Fleet:
                 raise LoadError("the model's files have changed its inputs or outputs, and it needs a reload")
             if self._extension:
                 await worker.ask("extend", *self._extension, timeout=LOAD_SECONDS)
+            await worker.ask("tidy", timeout=LOAD_SECONDS)
         except (WorkerDied, TimedOut) as error:
             ending = await worker.exited if isinstance(error, WorkerDied) else f"gave {error}"
             raise LoadError(

@@ -6,6 +6,7 @@ import asyncio
 import logging
 import math
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
@@ -65,11 +66,17 @@ class Share:
     """What the first lone requests cost with more threads."""
     change: asyncio.Task[None] | None = None
 
+    @property
+    def is_changing(self) -> bool:
+        return self.change is not None and not self.change.done()
+
 
 class Governor:
     def __init__(self) -> None:
         self._shares: list[Share] = []
         self._busy_cores = 0.0
+        self._history: deque[tuple[float, float]] = deque(maxlen=int(_QUIET_AFTER_SECONDS / _TICK_SECONDS))
+        """At each of the last ticks, its time and how long all workers had been busy."""
         self._ticks: asyncio.Task[None] | None = None
 
     def add(self, share: Share) -> None:
@@ -91,21 +98,41 @@ class Governor:
             started, used = time.monotonic(), self._seconds_used()
             await asyncio.sleep(_TICK_SECONDS)
             now = time.monotonic()
+            cores = (self._seconds_used() - used) / (now - started)
+            self._busy_cores += (cores - self._busy_cores) * _SMOOTHING
             for share in self._shares:
                 if share.batcher.runs != share.runs or share.batcher.running:
                     share.last_used = now
-            active = sum(now - share.last_used < _ACTIVE_SECONDS for share in self._shares)
-            self._busy_cores += (
-                (self._seconds_used() - used) / (now - started) - self._busy_cores
-            ) * _SMOOTHING
+            active = [share for share in self._shares if now - share.last_used < _ACTIVE_SECONDS]
+            cores_each = max(1, usable_cores() // max(1, min(len(active), self._runs_at_once(now))))
             for share in self._shares:
-                self._review(share, now, now - started, max(1, usable_cores() // max(active, 1)))
+                self._review(share, now, now - started, cores_each, active)
+
+    def _runs_at_once(self, now: float) -> int:
+        """The stages of a lone request take turns, so each of them can have every core."""
+        self._history.append((now, sum(share.batcher.busy_seconds for share in self._shares)))
+        (since, before), (_, busy) = self._history[0], self._history[-1]
+        return round((busy - before) / max(now - since, _TICK_SECONDS))
+
+    def _wants_replica(self, share: Share, active: list[Share]) -> bool:
+        # What one model lets through is often the next one's load, which has to show first.
+        if len(active) > 1 and (
+            share.crowded_for < _REPLICA_WAIT_SECONDS or any(other.is_changing for other in active)
+        ):
+            return False
+        is_long = share.batcher.seconds_per_run > _LONG_RUN_SECONDS
+        return (
+            share.load > _SATURATED * share.fleet.size
+            and usable_cores() - self._busy_cores > (_SPARE_CORES / 3 if is_long else _SPARE_CORES)
+            and share.fleet.size < share.replicas[1]
+            and _has_room(share.fleet)
+        )
 
     def _seconds_used(self) -> float:
         # The kernel's networking, and a proxy or client on this machine, grow with the gateway's own time.
         return 1.5 * time.process_time() + sum(share.batcher.busy_seconds for share in self._shares)
 
-    def _review(self, share: Share, now: float, elapsed: float, cores: int) -> None:
+    def _review(self, share: Share, now: float, elapsed: float, cores: int, active: list[Share]) -> None:
         batcher, fleet = share.batcher, share.fleet
         runs, waits = batcher.runs - share.runs, batcher.overlaps - share.waits
         share.load += ((batcher.busy_seconds - share.busy_seconds) / elapsed - share.load) * _SMOOTHING
@@ -116,19 +143,15 @@ class Governor:
         )
         if runs and not waits and spent:
             _learn(share, spent / runs)
-        if waits * 2 > runs or batcher.queued:
+        if waits * 2 > runs or (batcher.queued and not batcher.has_one_request):
             share.crowded_for, share.last_crowded = max(share.crowded_for, 0) + elapsed, now
         elif runs:
             share.crowded_for = min(share.crowded_for, 0) - elapsed
-        if share.change is not None and not share.change.done():
+        if share.is_changing:
             return
         replicas, threads = fleet.size, fleet.threads
         if share.crowded_for > _CROWDED_AFTER_SECONDS:
-            wanted = share.load > _SATURATED * replicas and usable_cores() - self._busy_cores > (
-                _SPARE_CORES if batcher.seconds_per_run < _LONG_RUN_SECONDS else _SPARE_CORES / 3
-            )
-            if wanted and replicas < share.replicas[1] and _has_room(fleet):
-                replicas += 1
+            replicas += self._wants_replica(share, active)
             # Beside the gateway's own work, a pool's threads wait for each other and lose to replicas.
             threads = cores // replicas if replicas == share.replicas[1] else 1
             if replicas == fleet.size == 1 < share.replicas[1] and share.crowded_for < _REPLICA_WAIT_SECONDS:
@@ -146,9 +169,7 @@ def _learn(share: Share, seconds: float) -> None:
     """From a lone request's time in the model. The first run at a shape is slow, so the least counts."""
     if share.fleet.threads == 1:
         share.work = min(seconds, 1.5 * share.work or math.inf)
-    elif (
-        share.work and len(share.threaded) < _THREAD_TRIALS and (share.change is None or share.change.done())
-    ):
+    elif share.work and len(share.threaded) < _THREAD_TRIALS and not share.is_changing:
         share.threaded.append(seconds)
         if len(share.threaded) == _THREAD_TRIALS and min(share.threaded) > 0.9 * share.work:
             share.threads = (share.threads[0], share.threads[0])  # a graph of many small operators only loses
@@ -172,4 +193,4 @@ async def _apply(share: Share, replicas: int, threads: int) -> None:
             log.warning("[%s] stays at %d workers: %s", share.name, fleet.size, error)
             share.replicas = (share.replicas[0], fleet.size)
     if threads != before and not await fleet.apply_threads():
-        share.threads = (threads, threads)
+        fleet.threads, share.threads = before, (before, before)

@@ -21,12 +21,12 @@ from tensorgate.plugin import Backend
 from tensorgate.registry import Registry
 from tensorgate.runner import ModelSource
 from tensorgate.runtime import hub, probe
-from tensorgate.runtime.batcher import Policy
 from tensorgate.runtime.codecs import Codecs, Shared
 from tensorgate.runtime.engines.choice import Chooser
 from tensorgate.runtime.fleet import Fleet
 from tensorgate.runtime.governor import Governor, Share
 from tensorgate.runtime.machine import usable_cores
+from tensorgate.runtime.pace import Policy
 from tensorgate.runtime.probe import Cost, Finding
 from tensorgate.runtime.serving import Serving
 from tensorgate.runtime.sources import find_source
@@ -38,7 +38,7 @@ Check = Callable[[], Awaitable[bool]]
 
 _DEFAULT_MAX_ROWS = 64
 _QUICK_SECONDS = 5e-4
-_BATCH_SECONDS = 0.085
+_BATCH_SECONDS = 0.1
 # An engine keeps kernels and buffers for every shape, so where shapes vary, each batch size costs much more.
 _BATCH_SECONDS_WITH_FREE_AXES = 0.045
 _PARALLEL_SECONDS = 7e-4
@@ -116,6 +116,7 @@ async def load_model(
         recipe |= await codecs.ask(Shared(draft), "try_out", runs) if is_heavy else draft.try_out(runs)
     if workers_read:
         await fleet.extend(_READER, recipe, lazily=not (is_heavy or draft.has_output_steps))
+    await fleet.ask("tidy")
     await _add_replicas(fleet, (config.replicas or len(config.device)) - 1)
     serving = Serving(name, Interface(recipe, services.registry.steps), fleet, policy, codecs, workers_read)
     cleanup.push_async_callback(serving.quarantine.close)

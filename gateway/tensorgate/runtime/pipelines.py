@@ -10,10 +10,10 @@ import numpy as np
 
 from tensorgate.config.schema import PipelineConfig
 from tensorgate.contract.dtypes import Array, Tensors, numpy_dtype
-from tensorgate.errors import GatewayError, LoadError, ModelFailed, Overloaded, Unavailable
+from tensorgate.errors import GatewayError, LoadError, ModelFailed, Unavailable
 from tensorgate.interface.interface import Interface, Prepared
 from tensorgate.interface.reader import ARRAYS, Reader
-from tensorgate.limits import MAX_QUEUED, MAX_QUEUED_BYTES
+from tensorgate.limits import full_queue
 from tensorgate.observe.spans import Span
 from tensorgate.runtime.calls import Answer, Caller, Endpoint, Form, Relay, Target
 from tensorgate.runtime.codecs import Codecs
@@ -73,10 +73,10 @@ class Pipeline:
         elif not self._intake.is_heavy(reader, body):
             if read := self._intake.read_here(reader, body, caller):
                 self._start(read[1], caller)
-        elif self._intake.waiting < MAX_QUEUED and self._intake.waiting_bytes < MAX_QUEUED_BYTES:
-            self._intake.read_in_codec(reader, body, caller, self._start)
+        elif refusal := full_queue("pipeline", self.name, self._intake.waiting, self._intake.waiting_bytes):
+            caller.reject(refusal)
         else:
-            caller.reject(Overloaded(f"the queue of pipeline '{self.name}' is at its limit"))
+            self._intake.read_in_codec(reader, body, caller, self._start)
 
     def _start(self, prepared: Prepared, caller: Caller) -> None:
         gather = Gather(caller, len(prepared.parts))

@@ -99,20 +99,20 @@ class Cost:
     @property
     def best_rows(self) -> int:
         """Enough rows to make the fixed part small, but not so many that a batch holds up the next."""
-        rows = min(max(12 * self.fixed / self.per_row, 4), 0.1 / self.per_row, 4096)
+        rows = min(max(18 * self.fixed / self.per_row, 4), 0.1 / self.per_row, 4096)
         return int(2 ** round(math.log2(max(rows, 2))))
 
 
 async def measure(
     time_run: Callable[[Tensors], Awaitable[float]], specs: Sequence[TensorSpec], free: int
 ) -> Cost:
-    async def best(rows: int) -> float:
-        sample = sample_tensors(specs, rows, free)
-        first = await time_run(sample)
-        return min([first] + [await time_run(sample) for _ in range(4 if first < 0.03 else 0)])
-
-    one = await best(1)
+    single = sample_tensors(specs, 1, free)
+    one = min(await time_run(single), await time_run(single))
     rows = 32 if one < 5e-4 else _ROWS
-    per_row = min(max((await best(rows) - one) / (rows - 1), one / 1000), one)
+    sample = sample_tensors(specs, rows, free)
+    many = await time_run(sample)
+    for _ in range(4 if one < 0.03 else 0):  # in turn, so that a busy moment slows both or neither
+        one, many = min(one, await time_run(single)), min(many, await time_run(sample))
+    per_row = min(max((many - one) / (rows - 1), one / 1000), one)
     round_trip = 5e-5
     return Cost(one - per_row + round_trip, per_row)

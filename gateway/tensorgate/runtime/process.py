@@ -38,6 +38,10 @@ _AWAKE_SECONDS = 3e-4
 _NATIVE_FRAME = re.compile(r"\s*@\s+0x|Extension modules:")
 
 
+class NotStarted(Exception):
+    """The worker ended while the call was lined up behind another."""
+
+
 @dataclass(frozen=True)
 class Launch:
     label: str
@@ -69,7 +73,7 @@ def _folder_of(name: str) -> str:
 
 
 class Worker(asyncio.SubprocessProtocol):
-    """Takes one call at a time. If the process dies or hangs, the call ends with that as its error."""
+    """Runs one call at a time, and holds at most one more. If it dies or hangs, that is the call's error."""
 
     pid: int
     _transport: asyncio.SubprocessTransport
@@ -83,6 +87,7 @@ class Worker(asyncio.SubprocessProtocol):
         self._launch = launch
         self._channel = channel
         self._done: Done | None = None
+        self._lined_up: tuple[Done, float] | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._timeout = self._due = self._timer_due = math.inf
         self._last_lines: deque[str] = deque(maxlen=30)
@@ -92,9 +97,9 @@ class Worker(asyncio.SubprocessProtocol):
     @classmethod
     async def spawn(cls, launch: Launch) -> Worker:
         ours, theirs = socket.socketpair()
-        requests, replies = create_memory(), create_memory()
-        worker = cls(launch, Channel(ours, requests, replies, borrow=False))
-        descriptors = [theirs.fileno(), replies, requests]
+        memory = create_memory()
+        worker = cls(launch, Channel(ours, memory, is_worker=False))
+        descriptors = [theirs.fileno(), *memory]
         try:
             await worker._loop.subprocess_exec(
                 lambda: worker,
@@ -114,19 +119,24 @@ class Worker(asyncio.SubprocessProtocol):
             theirs.close()
         return worker
 
+    @property
+    def is_busy(self) -> bool:
+        return self._done is not None
+
     def call(
         self, method: str, arguments: Sequence[Any], done: Done, timeout: float, eager: bool = False
     ) -> None:
         """With `eager`, both sides stay awake for a moment, since waking a core costs more than the call."""
-        self._done = done
+        is_behind = self.is_busy
+        if is_behind:
+            self._lined_up = done, timeout
+        else:
+            self._begin(done, timeout)
         if not self.alive:
-            self._loop.call_soon(self._finish, WorkerDied("the worker died"))
+            self._loop.call_soon(self.kill)
             return
-        self._timeout, self._due = timeout, time.monotonic() + timeout
-        if self._due < self._timer_due:  # a timer for each call would cost a tenth of a quick one
-            self._set_timer()
         try:
-            self._channel.send([method, arguments, eager * _AWAKE_SECONDS])
+            self._channel.send([method, arguments, eager * _AWAKE_SECONDS], is_behind)
             if eager:
                 self._stay_awake(done, time.perf_counter() + _AWAKE_SECONDS)
         except OSError:
@@ -141,7 +151,10 @@ class Worker(asyncio.SubprocessProtocol):
         self._hang_up()
         if not self.exited.done():
             self._kill_group()
+        lined_up, self._lined_up = self._lined_up, None
         self._finish(error or WorkerDied("the worker died"))
+        if lined_up is not None:
+            lined_up[0](NotStarted())
 
     async def stop(self) -> None:
         """Lets an idle process exit by itself, so that its exit handlers run."""
@@ -181,8 +194,18 @@ class Worker(asyncio.SubprocessProtocol):
                 log.error("[%s] %s", self._launch.label, without_tensors(detail.rstrip()))
         self._finish(result)
 
+    def _begin(self, done: Done, timeout: float) -> None:
+        self._done, self._timeout, self._due = done, timeout, time.monotonic() + timeout
+        if (
+            self._due < self._timer_due and self.alive
+        ):  # a timer for each call would cost a tenth of a quick one
+            self._set_timer()
+
     def _finish(self, result: Any) -> None:
         done, self._done = self._done, None
+        if self._lined_up is not None:
+            self._begin(*self._lined_up)
+            self._lined_up = None
         if done is not None:
             done(result)
 

@@ -48,8 +48,7 @@ class ReadingHost:
         """
         outcomes: list[Any] = []
         forms: dict[int, Form] = {}
-        parts: list[Tensors] = []
-        rows = 0
+        batch = _Stack(len(bodies), max_rows)
         for body in bodies:
             try:
                 prepared = prepare_body(read, options, body, self._interface)[1]
@@ -60,18 +59,48 @@ class ReadingHost:
                 continue
             form = Form.of(prepared.parts[0], prepared)
             alike = form.key == next(iter(forms.values()), form).key
-            if len(prepared.parts) == 1 and alike and rows + form.rows <= max_rows:
+            if len(prepared.parts) == 1 and alike and batch.rows + form.rows <= max_rows:
                 forms[len(outcomes)] = form
-                parts += prepared.parts
-                rows += form.rows
+                prepared.parts = [batch.add(prepared.parts[0], form.rows)]
             outcomes.append(["prepared", *prepared.fields()])
-        if not parts:
+        if not forms:
             return [outcomes, {}]
-        outputs = self.predict(
-            parts[0] if len(parts) == 1 else {n: np.concatenate([p[n] for p in parts]) for n in parts[0]}
-        )
-        if len(parts) > 1 and any(array.shape[:1] != (rows,) for array in outputs.values()):
+        outputs = self.predict(batch.tensors())
+        if len(forms) > 1 and any(array.shape[:1] != (batch.rows,) for array in outputs.values()):
             return [outcomes, {}]
         for index, form in forms.items():
             outcomes[index] = ["ran", form.rows, form.outputs, form.notes, form.extras, form.reading[:2]]
         return [outcomes, outputs]
+
+
+class _Stack:
+    """Joins requests as they are read, while each is in the cache, so that the next reuses its memory."""
+
+    def __init__(self, requests: int, max_rows: int) -> None:
+        self.rows = 0
+        self._to_come = requests
+        self._max_rows = max_rows
+        self._room = 0
+        self._arrays: Tensors = {}
+
+    def add(self, part: Tensors, rows: int) -> Tensors:
+        """Returns the part in its new place."""
+        start, self.rows = self.rows, self.rows + rows
+        self._to_come -= 1
+        if not (start or self._to_come):
+            self._arrays, self._room = part, rows
+            return part
+        if self.rows > self._room:
+            self._room = min(self.rows + rows * self._to_come, self._max_rows)
+            larger = {name: np.empty((self._room, *a.shape[1:]), a.dtype) for name, a in part.items()}
+            for name, array in self._arrays.items():
+                larger[name][:start] = array[:start]
+            self._arrays = larger
+        for name, array in part.items():
+            self._arrays[name][start : self.rows] = array
+        return {name: array[start : self.rows] for name, array in self._arrays.items()}
+
+    def tensors(self) -> Tensors:
+        if self.rows == self._room:
+            return self._arrays
+        return {name: array[: self.rows] for name, array in self._arrays.items()}

@@ -15,12 +15,13 @@ from tensorgate.interface.interface import Interface, Prepared
 from tensorgate.interface.reader import Reader
 from tensorgate.limits import MAX_BATCHES, MAX_ROWS
 from tensorgate.observe.spans import Reading, Run
-from tensorgate.runtime.batcher import Batcher, Policy
+from tensorgate.runtime.batcher import Batcher
 from tensorgate.runtime.calls import Answer, Caller, Form, Job, as_gateway_error, columns_of
 from tensorgate.runtime.codecs import Codecs, import_string
 from tensorgate.runtime.fleet import Fleet
 from tensorgate.runtime.intake import Intake
 from tensorgate.runtime.lookalikes import Lookalikes
+from tensorgate.runtime.pace import Policy
 from tensorgate.runtime.parts import Gather, slice_rows
 from tensorgate.runtime.process import Worker
 from tensorgate.runtime.quarantine import Quarantine
@@ -85,7 +86,9 @@ class Serving:
             and max(size := reader.size(body), reader.cost(body)) <= _MAX_BYTES_READ_BY_MODEL
         ):
             self._enqueue([Job(caller, Form((), reader, 1, size, (), {}), (body,))])
-        elif self._admits(caller):
+        elif refusal := self._refusal():
+            caller.reject(refusal)
+        else:
             self._intake.read_in_codec(reader, body, caller, self._start)
 
     def _start(self, prepared: Prepared, caller: Caller) -> Job | None:
@@ -103,7 +106,9 @@ class Serving:
                 self._enqueue([job])
                 return job
             parts, whole = slice_rows(parts[0], job.form.rows, self.slice_rows), partial(self._run_whole, job)
-        if self._admits(caller):
+        if refusal := self._refusal():
+            caller.reject(refusal)
+        else:
             gather = Gather(caller, len(parts), whole)
             self._add(*([_job(gather.part(index), part, prepared)] for index, part in enumerate(parts)))
         return None
@@ -113,7 +118,7 @@ class Serving:
         self._add([job])
 
     def _enqueue(self, jobs: list[Job]) -> None:
-        if refusal := self.batcher.refusal(self._intake.waiting, self._intake.waiting_bytes):
+        if refusal := self._refusal():
             for job in jobs:
                 job.caller.reject(refusal)
         else:
@@ -124,10 +129,8 @@ class Serving:
             *(filter(None, map(self.quarantine.sort, groups)) if self.quarantine.active else groups)
         )
 
-    def _admits(self, caller: Caller) -> bool:
-        if refusal := self.batcher.refusal(self._intake.waiting, self._intake.waiting_bytes):
-            caller.reject(refusal)
-        return refusal is None
+    def _refusal(self) -> GatewayError | None:
+        return self.batcher.refusal(self._intake.waiting, self._intake.waiting_bytes)
 
     def _call_for(self, jobs: list[Job]) -> tuple[str, Any]:
         form = jobs[0].form

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from tensorgate.observe.spans import Reading
 
@@ -64,5 +65,9 @@ class Tally:
 
 
 def kinds_of(notes: Mapping[str, list[str]]) -> tuple[str, ...]:
-    text = "\n".join([note for done in notes.values() for note in done])
-    return tuple({kind for words, kind in _KINDS.items() if words in text}) if text else ()
+    return _kinds_in("\n".join([note for done in notes.values() for note in done]))
+
+
+@lru_cache(maxsize=256)
+def _kinds_in(text: str) -> tuple[str, ...]:
+    return tuple({kind for words, kind in _KINDS.items() if words in text})

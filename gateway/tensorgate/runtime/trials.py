@@ -9,9 +9,10 @@ from tensorgate.contract.samples import sample_tensors
 from tensorgate.errors import GatewayError
 from tensorgate.interface.interface import Interface, Prepared
 from tensorgate.runtime import probe
-from tensorgate.runtime.batcher import Batcher, Policy
+from tensorgate.runtime.batcher import Batcher
 from tensorgate.runtime.calls import Answer, Form, Job, Waiter
 from tensorgate.runtime.fleet import LOAD_SECONDS, Fleet
+from tensorgate.runtime.pace import Policy
 from tensorgate.runtime.process import Worker
 
 

@@ -11,9 +11,9 @@ from dataclasses import asdict
 from typing import Any
 
 from tensorgate.config.schema import ModelConfig
-from tensorgate.errors import GatewayError, LoadError, Overloaded, Unavailable, summarize, without_paths
+from tensorgate.errors import GatewayError, LoadError, Unavailable, summarize, without_paths
 from tensorgate.interface.reader import Reader
-from tensorgate.limits import MAX_QUEUED, MAX_QUEUED_BYTES
+from tensorgate.limits import full_queue
 from tensorgate.runtime.calls import Caller, Target
 from tensorgate.runtime.deadlines import WithDeadline
 from tensorgate.runtime.files import Stamp, stamp_of
@@ -65,8 +65,8 @@ class Version:
         ):
             reason = "was unloaded" if self.held else "failed to load" if self.failure else "is loading"
             caller.reject(Unavailable(f"model '{self.name}' {reason}"))
-        elif len(self._waiting) >= MAX_QUEUED or self._waiting_bytes >= MAX_QUEUED_BYTES:
-            caller.reject(Overloaded(f"model '{self.name}' is loading, and its queue is at its limit"))
+        elif refusal := full_queue("loading model", self.name, len(self._waiting), self._waiting_bytes):
+            caller.reject(refusal)
         else:
             self._waiting.append((reader, body, caller))
             self._waiting_bytes += reader.size(body)

@@ -9,15 +9,15 @@ from time import monotonic
 from typing import Any
 
 from tensorgate.errors import BadRequest, ClientLeft, GatewayError, TooSlow
-from tensorgate.observe.visits import ONE_OFF_HEADERS, Watch, refuse
+from tensorgate.observe.visits import Watch, refuse
 from tensorgate.protocols.protobuf import Method
 from tensorgate.protocols.replier import Replier
-from tensorgate.runtime.calls import Admission, Answer, Form
+from tensorgate.runtime.calls import Admission
 from tensorgate.runtime.gateway import Gateway
 from tensorgate.server.access import Access
+from tensorgate.server.meanings import Meanings
 from tensorgate.server.pacer import Pacer
 
-_MAX_KNOWN = 1024
 # grpcio shows nothing of a message until all of it has come, so a large one on a slow line needs this long.
 _TIMEOUTS_FOR_A_MESSAGE = 4
 
@@ -31,12 +31,10 @@ class Port:
         self.service = service
         self.pacer = Pacer()
         self.create_future = asyncio.get_running_loop().create_future
-        self.admitted: dict[Any, tuple[Admission, Watch]] = {}
-        """Clients repeat their metadata, and its meaning changes only with the config."""
+        self.admitted = Meanings[tuple[Admission, Watch]](gateway)
         self.receiving: dict[asyncio.Task[Any], float] = {}
         """The calls that wait for their message, and since when."""
         self._timer: asyncio.TimerHandle | None = None
-        gateway.on_reload.append(self.admitted.clear)
 
     def patrol(self) -> None:
         if self._timer is None:
@@ -54,7 +52,7 @@ class Port:
 
 class GrpcCall(Replier):
     def __init__(self, port: Port, context: Any) -> None:
-        super().__init__()
+        super().__init__(port.gateway.codecs)
         self.gateway = port.gateway
         self.service = port.service
         self._port = port
@@ -93,7 +91,7 @@ class GrpcCall(Replier):
     def predict(self, name: str, version: str | None, method: Method, body: bytes) -> asyncio.Future[bytes]:
         asked = (self._metadata, name, version, method.protocol)
         admission, watch = self._port.admitted.get(asked) or self._admit_anew(asked, name, version, method)
-        self._method, self._key_name = method, admission.key_name
+        self.writer, self._key_name = method, admission.key_name
         self._reply: asyncio.Future[bytes] = self._port.create_future()  # cancelled with the call
         self.arrive(watch)
         self._port.pacer.submit(admission.target, method.reader, body, self)
@@ -102,7 +100,7 @@ class GrpcCall(Replier):
     def _admit_anew(
         self, asked: Any, name: str, version: str | None, method: Method
     ) -> tuple[Admission, Watch]:
-        headers, admitted = self._headers, self._port.admitted
+        headers = self._headers
         watch = self.gateway.observer.watch(name, method.protocol, headers)
         try:
             self.admit(None)
@@ -110,11 +108,7 @@ class GrpcCall(Replier):
         except GatewayError as error:
             self._tell(refuse(watch, error))
             raise
-        if not headers.keys() & ONE_OFF_HEADERS:
-            if len(admitted) == _MAX_KNOWN:
-                admitted.clear()
-            admitted[asked] = found
-        return found
+        return self._port.admitted.keep(asked, headers, found)
 
     @property
     def gone(self) -> bool:
@@ -125,25 +119,11 @@ class GrpcCall(Replier):
         address, _, port = self._context.peer().partition(":")[2].rpartition(":")
         return f"{self._key_name or address}:{port}"
 
-    def resolve(self, answer: Answer, form: Form, row: int) -> None:
-        method = self._method
-        if (
-            method.write_rows
-            and not self.trace
-            and (written := self.write_together(method.write_rows, answer, form))
-        ):
-            self.send_written(written[row])
-        elif not self.gone:
-            self.write_alone(
-                self.gateway.codecs, method.write, method.options, method.is_binary, answer, form, row
-            )
-
     def reject(self, error: GatewayError) -> None:
         if not self.gone:
             self._tell(self.leave(error))
-            self._reply.set_exception(
-                copy(error)
-            )  # one error may be many calls', and raising it adds to its traceback
+            # One error may be many calls', and raising it adds to its traceback.
+            self._reply.set_exception(copy(error))
 
     def abandon(self) -> None:
         self.leave(ClientLeft())
@@ -152,6 +132,8 @@ class GrpcCall(Replier):
         if not self._reply.done():
             self._tell(self.leave())
             self._reply.set_result(reply)
+
+    send_plain = send_written
 
     def _tell(self, headers: dict[str, str]) -> None:
         self._context.set_trailing_metadata(tuple(headers.items()))

@@ -5,26 +5,26 @@ from __future__ import annotations
 import httptools
 
 from tensorgate.errors import GatewayError
-from tensorgate.observe.visits import ONE_OFF_HEADERS, refuse
+from tensorgate.observe.visits import refuse
 from tensorgate.protocols.dialects import find_dialect, plan_request
 from tensorgate.protocols.http import Headers, Plan, write_error
 from tensorgate.runtime.gateway import Gateway
 from tensorgate.server.access import Access
+from tensorgate.server.meanings import Meanings
 from tensorgate.server.predict_route import PADDLE_CPP_PATH
 
 _MAX_HEAD_BYTES = 8192
-_MAX_KNOWN = 2048
 _FOR_UVICORN = {"transfer-encoding", "expect", "upgrade", "origin"}
 
 
 class Heads:
-    """A head's meaning depends on its bytes alone, and clients repeat them, so each is parsed once."""
+    """A head's meaning depends on its bytes alone."""
 
     def __init__(self, gateway: Gateway, access: Access) -> None:
-        self.known: dict[bytes, tuple[Plan, int]] = {}
+        self.known = Meanings[tuple[Plan, int]](gateway)
         self._gateway = gateway
         self._access = access
-        gateway.on_reload.append(self.known.clear)
+        self.codecs = gateway.codecs
 
     def read(self, head: bytes) -> tuple[Plan, int] | None:
         """The plan and body size of a plain, admitted predict request. All else is for the ASGI app."""
@@ -46,12 +46,7 @@ class Heads:
             return None
         finally:
             del request.parser
-        meaning = (plan, int(headers["content-length"]))
-        if not headers.keys() & ONE_OFF_HEADERS:
-            if len(self.known) == _MAX_KNOWN:
-                self.known.clear()
-            self.known[head] = meaning
-        return meaning
+        return self.known.keep(head, headers, (plan, int(headers["content-length"])))
 
     def refuse(self, error: GatewayError) -> tuple[int, Headers, bytes]:
         """The reply to a connection whose request never became whole."""

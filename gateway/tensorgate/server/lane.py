@@ -91,22 +91,12 @@ class _Connection(asyncio.Protocol, Exchange):
     """The transport's protocol, and the caller for its one request in flight."""
 
     __slots__ = (
-        *(
-            "_backlog",
-            "_chunks",
-            "_closing",
-            "_heads",
-            "_known",
-            "_missing",
-            "_ok_json",
-            "_replies",
-            "_special",
-        ),
-        *("_state", "_unsent", "_uvicorn", "_write", "active", "door", "transport"),
+        *("_backlog", "_chunks", "_closing", "_heads", "_known", "_missing", "_ok_json", "_replies"),
+        *("_special", "_state", "_unsent", "_uvicorn", "_write", "active", "door", "transport"),
     )
 
     def __init__(self, uvicorn: Lane, heads: Heads, door: Door, transport: asyncio.Transport) -> None:
-        Exchange.__init__(self, uvicorn.client)
+        Exchange.__init__(self, uvicorn.client, heads.codecs)
         self.door = door
         self.transport = transport
         self.active = True
@@ -133,7 +123,7 @@ class _Connection(asyncio.Protocol, Exchange):
             self._feed_uvicorn(data)
             return
         plan, size = meaning
-        self.plan = plan
+        self.plan, self.writer = plan, plan.wire
         if len(body) == size:
             self._state = _ANSWERING
             self.arrive(plan.watch)
@@ -196,9 +186,9 @@ class _Connection(asyncio.Protocol, Exchange):
         if len(self._backlog) > _MAX_BACKLOG_BYTES:
             self._uvicorn.flow.pause_reading()
 
-    def send_json(self, body: bytes) -> None:
+    def send_plain(self, body: bytes) -> None:
         if self._special or len(body) > _MAX_COPIED_BYTES or not self.watch.is_plain:
-            super().send_json(body)
+            super().send_plain(body)
         else:
             self._state = _IDLE
             self.active = True

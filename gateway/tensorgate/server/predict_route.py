@@ -14,6 +14,7 @@ from tensorgate.extras import missing_extra
 from tensorgate.observe.visits import refuse
 from tensorgate.protocols.dialects import find_dialect, plan_request, receive_body
 from tensorgate.protocols.http import Dialect, Exchange, Headers, Plan
+from tensorgate.runtime.codecs import Codecs
 from tensorgate.runtime.gateway import Gateway
 from tensorgate.server.access import Access
 
@@ -21,9 +22,9 @@ PADDLE_CPP_PATH = "/GeneralModelService/inference"
 
 
 class _AwaitedExchange(Exchange):
-    def __init__(self, plan: Plan, peer: tuple[str, int] | None) -> None:
-        super().__init__(peer)
-        self.plan = plan
+    def __init__(self, plan: Plan, peer: tuple[str, int] | None, codecs: Codecs) -> None:
+        super().__init__(peer, codecs)
+        self.plan, self.writer = plan, plan.wire
         self.arrive(plan.watch)
         self.response: asyncio.Future[Response] = asyncio.get_running_loop().create_future()
 
@@ -73,7 +74,7 @@ def predict_route(gateway: Gateway, access: Access) -> Route:
 
 async def _exchange(gateway: Gateway, plan: Plan, request: Request) -> Response:
     body = await receive_body(gateway, request)
-    exchange = _AwaitedExchange(plan, request.client)
+    exchange = _AwaitedExchange(plan, request.client, gateway.codecs)
     # After the body, the only message left to receive is the disconnect.
     disconnect = asyncio.ensure_future(request.receive())
     disconnect.add_done_callback(exchange.abandon)

@@ -39,12 +39,10 @@ class Context:
     """For an output's steps, the model's other tensors that they list in `reads`."""
 
     def moved(self, scale: Sequence[float] = (1, 1), shift: Sequence[float] = (0, 0)) -> None:
-        old = self.frame
-        self.frame = old._replace(
-            scale_y=old.scale_y * scale[0],
-            scale_x=old.scale_x * scale[1],
-            shift_y=old.shift_y * scale[0] + shift[0],
-            shift_x=old.shift_x * scale[1] + shift[1],
+        height, width, scale_y, scale_x, shift_y, shift_x, *_ = self.frame
+        (by_y, by_x), (down, right) = scale, shift
+        self.frame = Frame(
+            height, width, scale_y * by_y, scale_x * by_x, shift_y * by_y + down, shift_x * by_x + right
         )
 
 

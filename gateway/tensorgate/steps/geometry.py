@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -14,6 +14,8 @@ from tensorgate.contract.dtypes import Array, cast
 from tensorgate.errors import BadImage
 from tensorgate.limits import check_pixels
 from tensorgate.steps.base import Context, Step
+
+_ROUNDINGS: dict[str, Callable[[float], int]] = {"nearest": round, "up": math.ceil, "down": math.floor}
 
 
 def _both_sides(value: Any) -> Any:
@@ -111,11 +113,9 @@ class Resize(Step):
         rules += zip(self.letterbox or (), (height, width), strict=False)
         scale = min((target / side for target, side in rules if target), default=1.0)
         scale = min(max(scale, (self.min or 0) / shorter), (self.max or math.inf) / longer)
-        to_whole = {"nearest": np.rint, "up": np.ceil, "down": np.floor}[self.round]
+        to_whole = _ROUNDINGS[self.round]
         # The inner rounding keeps 48.000000001 from becoming 49.
-        rows, columns = (
-            max(int(to_whole(round(side * scale / self.multiple, 6))), 1) for side in (height, width)
-        )
+        rows, columns = (max(to_whole(round(side * scale / self.multiple, 6)), 1) for side in (height, width))
         return rows * self.multiple, columns * self.multiple
 
 

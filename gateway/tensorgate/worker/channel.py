@@ -1,7 +1,8 @@
 """Messages between the gateway and one worker: JSON, with arrays and bytes as raw buffers.
 
-A message lies in shared memory, and the socket carries only its size. The two sides take turns, so
-each direction needs room for one message. The memory has no name, and goes when both processes do.
+A message lies in shared memory, and the socket carries only its place. A slot has room for a call and its
+reply, and the second slot is for a call lined up behind a running one. The memory has no name, and goes
+when both processes do.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ import numpy as np
 
 from tensorgate.contract.dtypes import Array, dtype_name, numpy_dtype, objects
 
-_SIZES = struct.Struct("<QQ")
+_PLACE = struct.Struct("<QQQ")
 _TAG = "\0"
 _ALIGNMENT = 64
 # Pages within this size are reused from message to message. Those beyond it go back to the system.
@@ -37,7 +38,12 @@ class Rows:
         self.parts = parts
 
 
-def create_memory() -> int:
+def create_memory() -> list[int]:
+    """For each slot, the descriptors of its call and its reply."""
+    return [_create_file() for _ in range(4)]
+
+
+def _create_file() -> int:
     if sys.platform == "linux":
         descriptor = os.memfd_create("tensorgate")
     else:
@@ -67,23 +73,29 @@ class _Memory:
 
 
 class Channel:
-    def __init__(self, connection: socket.socket, outgoing: int, incoming: int, borrow: bool) -> None:
-        """With `borrow`, received arrays are views that last until this side next sends."""
+    def __init__(self, connection: socket.socket, memory: Sequence[int], is_worker: bool) -> None:
+        """The arrays that a worker receives are views, which last until it replies."""
         self.connection = connection
-        self._outgoing, self._incoming = _Memory(outgoing), _Memory(incoming)
-        self._borrow = borrow
+        self._memories = [_Memory(descriptor) for descriptor in memory]
+        calls, replies = self._memories[::2], self._memories[1::2]
+        self._outgoing, self._incoming = (replies, calls) if is_worker else (calls, replies)
+        self._is_worker = is_worker
+        self._slot = 0
+        self._reading = self._incoming[0]
         self._buffers: list[tuple[int, Any, Any]] = []
         self._size = 0
         self._encode = json.JSONEncoder(default=self._place, check_circular=False).encode
         self._decode = json.JSONDecoder(object_hook=self._restore).raw_decode
 
-    def send(self, message: Any) -> None:
-        self._size = 0
+    def send(self, message: Any, is_behind: bool = False) -> None:
+        if not self._is_worker:
+            self._slot = 1 - self._slot if is_behind else 0
+        outgoing, self._size = self._outgoing[self._slot], 0
         try:
             text = self._encode(message).encode()
             start, end = self._size, self._size + len(text)
-            self._outgoing.reach(end, grow=True)
-            memory = self._outgoing.map
+            outgoing.reach(end, grow=True)
+            memory = outgoing.map
             for offset, data, shape in self._buffers:
                 if shape is None:
                     memory[offset : offset + len(data)] = data
@@ -92,31 +104,34 @@ class Channel:
         finally:
             self._buffers.clear()
         memory[start:end] = text
-        self.connection.sendall(_SIZES.pack(start, end))
+        self.connection.sendall(_PLACE.pack(self._slot, start, end))
 
     def receive(self) -> Any:
         """The next message. Raises `EOFError` when the other side has gone."""
-        sizes = self.connection.recv(_SIZES.size, socket.MSG_WAITALL)
-        if len(sizes) < _SIZES.size:
+        place = self.connection.recv(_PLACE.size, socket.MSG_WAITALL)
+        if len(place) < _PLACE.size:
             raise EOFError
-        start, end = _SIZES.unpack(sizes)
-        self._incoming.reach(end, grow=False)
-        message = self._decode(self._incoming.map[start:end].decode())[0]
-        if not self._borrow:  # the exchange is over, and nothing refers to the memory
-            self._incoming.shrink()
-            self._outgoing.shrink()
+        slot, start, end = _PLACE.unpack(place)
+        incoming = self._reading = self._incoming[slot]
+        incoming.reach(end, grow=False)
+        message = self._decode(incoming.map[start:end].decode())[0]
+        if self._is_worker:
+            self._slot = slot
+        else:  # the exchange is over, and nothing refers to its memory
+            incoming.shrink()
+            self._outgoing[slot].shrink()
         return message
 
     def unmap_pages(self) -> None:
         """They keep their contents, and come back as they are used."""
-        for memory in (self._outgoing, self._incoming):
+        for memory in self._memories:
             memory.map.madvise(mmap.MADV_DONTNEED)
 
     def close(self) -> None:
         self.connection.close()
-        for memory in (self._outgoing, self._incoming):
+        for memory in self._memories:
             os.close(memory.descriptor)
-        del self._outgoing, self._incoming
+        del self._memories, self._outgoing, self._incoming, self._reading
 
     def _place(self, value: Any) -> Any:
         if isinstance(value, bytes | memoryview):
@@ -144,11 +159,11 @@ class Channel:
         if _TAG not in members:
             return members
         kind, shape, place = members[_TAG]
-        if kind == "memoryview" and self._borrow:
-            return memoryview(self._incoming.map)[place : place + shape]
+        if kind == "memoryview" and self._is_worker:
+            return memoryview(self._reading.map)[place : place + shape]
         if kind in ("bytes", "memoryview"):
-            return self._incoming.map[place : place + shape]
+            return self._reading.map[place : place + shape]
         if kind == "objects":
             return objects(place).reshape(shape)
-        view: Array = np.ndarray(shape, numpy_dtype(kind), self._incoming.map, place)
-        return view if self._borrow else view.copy()
+        view: Array = np.ndarray(shape, numpy_dtype(kind), self._reading.map, place)
+        return view if self._is_worker else view.copy()

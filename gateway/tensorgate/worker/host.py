@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import pkgutil
 import re
 import time
@@ -16,6 +17,7 @@ from tensorgate.contract.dtypes import Array, Tensors, cast, is_ragged, numpy_dt
 from tensorgate.contract.spec import TensorSpec, show_shape
 from tensorgate.errors import BadValue, LoadError, ModelFailed, summarize
 from tensorgate.runner import ModelSource, Runner
+from tensorgate.worker.allocator import return_freed_memory
 from tensorgate.worker.usercode import to_array
 
 _DEBIAN_PACKAGES = {"libgomp.so.1": "libgomp1", "libGL.so.1": "libgl1", "libstdc++.so.6": "libstdc++6"}
@@ -47,7 +49,14 @@ class ModelHost:
         return {name: self._conform(self._outputs[name], outputs.get(name)) for name in wanted}
 
     def set_threads(self, count: int) -> bool:
-        return self._runner.set_threads(count)
+        can = self._runner.set_threads(count)
+        self.tidy()  # a runner may have built its engine anew
+        return can
+
+    def tidy(self) -> None:
+        """Gives back what loading and the trial runs have left unused."""
+        gc.collect()
+        return_freed_memory()
 
     def extend(self, factory: str, arguments: list[Any], lazily: bool) -> None:
         self._get_extension = cache(lambda: pkgutil.resolve_name(factory)(self, *arguments))

@@ -31,7 +31,7 @@ def serve(service_name: str, descriptors: list[int], parent: int) -> None:
         signal.signal(number, lambda *_: None)
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
-    channel = Channel(socket.socket(fileno=descriptors[0]), descriptors[1], descriptors[2], borrow=True)
+    channel = Channel(socket.socket(fileno=descriptors[0]), descriptors[1:], is_worker=True)
     service = pkgutil.resolve_name(service_name)()
     poller = select.poll()
     poller.register(channel.connection, select.POLLIN)
