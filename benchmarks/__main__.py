@@ -22,7 +22,7 @@ PARTS = (*workloads.NAMES, "protocols", "stall", "costs")
 @click.command()
 @click.option("--workload", "-w", "parts", multiple=True, type=click.Choice(PARTS), default=PARTS)
 @click.option("--server", "-s", "only", multiple=True, help="Only servers whose names start so.")
-@click.option("--rounds", default=3, show_default=True)
+@click.option("--rounds", default=5, show_default=True)
 @click.option("--seconds", default=2, show_default=True)
 @click.option("--tune", is_flag=True, help="First sweep the peers' settings, and keep the best.")
 @click.option("--publish", is_flag=True, help="Rewrite the tables and the chart in docs/.")
@@ -60,23 +60,45 @@ def main(parts, only, rounds, seconds, tune, publish):
 
 
 def compare(workload, entrants, rounds, seconds):
-    results = {"floor": floor_of(workload), "servers": {}}
+    """Every server is timed once, by itself. Those that may be the best then meet tensorgate in rounds."""
+    loads, seconds = workload.connections, seconds * workload.slowness
+    runs = {entrant.name: [] for entrant in entrants}
+    for entrant in entrants:
+        with servers.start(entrant, workload) as server:
+            for count in loads if entrant.tuned else loads[-1:]:
+                settle(server, workload, count)
+                runs[server.name].append(timed(server, count, seconds))
+    ends = (loads[0], loads[-1])
     with ExitStack() as stack:
-        running = [stack.enter_context(servers.start(entrant, workload)) for entrant in entrants]
-        for _, server in product(range(rounds), running):
-            runs = results["servers"].setdefault(server.name, [])
-            if runs and not server.tuned:
-                continue
+        running = [stack.enter_context(servers.start(one, workload)) for one in contenders(entrants, runs)]
+        for server in running:  # the runs that chose them would flatter them
+            runs[server.name] = [run for run in runs[server.name] if run["connections"] not in ends]
+        for count, turn, server in product(ends, range(1 + rounds), running):
             with server.alone_among(running):
-                for count in workload.connections if server.tuned else workload.connections[-1:]:
-                    # Pools and shape caches fill at first. tensorgate also shifts its threads with the load.
-                    if len(runs) < len(workload.connections) or server.name.startswith("tensorgate"):
-                        settles = server.tuned and (workload.slowness > 1 or len(runs) == 1)
-                        drive(server, count, 2 + workload.slowness if settles else 1)
-                    runs.append(
-                        drive(server, count, seconds * workload.slowness) | {"memory": server.memory()}
-                    )
-    return results
+                if turn:
+                    runs[server.name].append(timed(server, count, seconds))
+                else:
+                    settle(server, workload, count)
+    return {"floor": floor_of(workload), "servers": runs}
+
+
+def settle(server, workload, connections):
+    """Pools and shape caches fill at first. tensorgate also shifts its threads and replicas with the load."""
+    drive(server, connections, (3 if server.name.startswith("tensorgate") else 1) * workload.slowness + 1)
+
+
+def timed(server, connections, seconds):
+    return drive(server, connections, seconds) | {"memory": server.memory()}
+
+
+def contenders(entrants, runs):
+    """All but the quick starts, and the peers that trail the best by a fifth both alone and under load."""
+    peers = [runs[name] for name in report.PEERS if name in runs]
+    bars = {end: 0.8 * max(found[end]["rate"] for found in peers) for end in (0, -1)}
+    for entrant in (entrant for entrant in entrants if entrant.tuned):
+        found = runs[entrant.name]
+        if entrant.name not in report.PEERS or any(found[end]["rate"] > bar for end, bar in bars.items()):
+            yield entrant
 
 
 def sweep(workload, entrants):

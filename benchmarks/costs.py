@@ -18,7 +18,7 @@ def compare(rounds, seconds):
     with ExitStack() as stack:
         running = [stack.enter_context(servers.start(entrant, workload)) for entrant in entrants]
         rates = [
-            [drive(server, 64, 1)["rate"] for server in running] for _ in range(1 + 5 * rounds * seconds)
+            [drive(server, 64, 1)["rate"] for server in running] for _ in range(1 + 3 * rounds * seconds)
         ]
     keyed = median(keyed / shipped for shipped, keyed, _ in rates[1:])
     counted = median(shipped / uncounted for shipped, _, uncounted in rates[1:])

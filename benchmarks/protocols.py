@@ -140,7 +140,7 @@ def compare(rounds, seconds):
             running = [stack.enter_context(servers.start(entrant, workload)) for entrant in entrants]
             drive(running[0], 64, 3)  # its replicas start under load
             # Idle servers are not paused here: Triton crashed in the runs where they were.
-            for row, column, _, measure in list(cases(workload, running)) * rounds:
+            for row, column, _, measure in list(cases(workload, running)) * min(rounds, 3):
                 if not rates[row][name][column]:
                     measure(1)
                 rates[row][name][column].append(measure(seconds))

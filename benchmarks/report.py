@@ -55,6 +55,7 @@ def table(columns, rows):
 def main_row(name, floor, found):
     ours, peers = found["tensorgate"], {peer: found[peer] for peer in PEERS if peer in found}
     best = max(peers, key=lambda peer: peers[peer]["rate"])
+    nimblest = min(peers, key=lambda peer: peers[peer]["alone"])
     quick = max(figures["rate"] for title, figures in found.items() if title.startswith("quick"))
     return [
         TITLES[name],
@@ -63,7 +64,8 @@ def main_row(name, floor, found):
         f"**{ours['rate'] / peers[best]['rate']:.2f}x**",
         number(quick),
         number(floor),
-        f"{number(ours['alone'])} / {number(min(peer['alone'] for peer in peers.values()))}",
+        f"{number(ours['alone'])} / {number(peers[best]['alone'])}"
+        + f" ({number(peers[nimblest]['alone'])} {nimblest})" * (nimblest != best),
         *(f"{number(ours[key])} / {number(peers[best][key])}" for key in ("p50", "p99", "memory")),
     ]
 
@@ -106,6 +108,16 @@ def chart(results):
     return "\n".join([opening, '<rect width="100%" height="100%" fill="white"/>', *shapes, "</svg>\n"])
 
 
+def failures(raw):
+    counts = {
+        f"{server} on {name}": sum(run["errors"] for run in runs)
+        for name, found in raw.items()
+        for server, runs in found["servers"].items()
+    }
+    failed = ", ".join(f"{count} to {where}" for where, count in counts.items() if count)
+    return f"Timed requests that failed: {failed or 'none'}.\n"
+
+
 def publish(folder):
     raw = {name: json.loads((folder / f"{name}.json").read_text()) for name in NAMES}
     results = {
@@ -134,6 +146,7 @@ def publish(folder):
             ],
             engines,
         ),
+        "errors": failures(raw),
         **{part: (folder / f"{part}.md").read_text() for part in ("protocols", "stall", "costs")},
     }
     page = ROOT / "docs" / "performance.md"

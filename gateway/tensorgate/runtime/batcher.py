@@ -59,9 +59,9 @@ class Batcher:
         """All that waits or runs is a few parts of one request, such as the lines of a page."""
         self._alone_in_a_row = 0
         self._pace = Pace(policy)
-        self._open: dict[Worker, Batch] = {}
-        """The running batches behind which another may be lined up."""
-        self._lined_up: dict[Worker, Batch] = {}
+        self._open: tuple[Worker, Batch] | None = None
+        """A running batch behind which another may be lined up."""
+        self._lined_up: tuple[Worker, Batch] | None = None
         self._name = name
         self.fleet = fleet
         self._call_for = call_for
@@ -155,20 +155,16 @@ class Batcher:
         while idle and (self._lanes or self._reruns) and (batch := self._next_batch(len(idle))):
             if batch.jobs:
                 self._run(idle.pop(), batch)
-        if self._open and self._lanes and not idle:
-            self._line_up()
+        if self._open and self._lanes and not (idle or self._reruns):
+            self._line_up(*self._open)
 
-    def _line_up(self) -> None:
+    def _line_up(self, worker: Worker, running: Batch) -> None:
         """Hands a busy worker its next batch, so that it goes on without waiting for us."""
-        for worker, running in list(self._open.items()):
-            if not self._lanes or self._reruns or self.fleet.is_claimed(worker):
-                continue
-            key, lane = next(iter(self._lanes.items()))
-            count = self._pace.to_line_up(lane[0].form, len(lane), len(running.jobs))
-            if count and (batch := self._take_from(key, count)).jobs:
-                del self._open[worker]
-                self._lined_up[worker] = batch
-                self._send(worker, batch)
+        key, lane = next(iter(self._lanes.items()))
+        count = self._pace.to_line_up(lane[0].form, len(lane), len(running.jobs))
+        if count and not self.fleet.is_claimed(worker) and (batch := self._take_from(key, count)).jobs:
+            self._open, self._lined_up = None, (worker, batch)
+            self._send(worker, batch)
 
     def _next_batch(self, idle_workers: int) -> Batch | None:
         if self._reruns:
@@ -200,8 +196,10 @@ class Batcher:
         self._begin(worker, batch)
 
     def _begin(self, worker: Worker, batch: Batch) -> None:
-        if not batch.after_death and self._pace.is_worth_lining_up(batch.jobs[0].form, len(batch.jobs)):
-            self._open[worker] = batch
+        # Several workers cover each other's gaps, and a batch is better left for whichever is free first.
+        is_only = len(self.fleet.workers) == 1 and not batch.after_death
+        if is_only and self._pace.is_worth_lining_up(batch.jobs[0].form, len(batch.jobs)):
+            self._open = worker, batch
 
     def _send(self, worker: Worker, batch: Batch) -> None:
         self.running += len(batch.jobs)
@@ -216,9 +214,12 @@ class Batcher:
 
     def _done(self, worker: Worker, batch: Batch, result: Any) -> None:
         self.running -= len(batch.jobs)
-        self._open.pop(worker, None)
-        if self._lined_up and (following := self._lined_up.pop(worker, None)) and worker.alive:
-            self._begin(worker, following)
+        if self._open and self._open[0] is worker:
+            self._open = None
+        elif self._lined_up and self._lined_up[0] is worker:
+            following, self._lined_up = self._lined_up[1], None
+            if worker.alive:
+                self._begin(worker, following)
         if isinstance(result, NotStarted):
             self._reruns.append(batch)
             self._dispatch()

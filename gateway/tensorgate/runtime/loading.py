@@ -26,7 +26,7 @@ from tensorgate.runtime.engines.choice import Chooser
 from tensorgate.runtime.fleet import Fleet
 from tensorgate.runtime.governor import Governor, Share
 from tensorgate.runtime.machine import usable_cores
-from tensorgate.runtime.pace import Policy
+from tensorgate.runtime.pace import SLOW_SECONDS, Policy
 from tensorgate.runtime.probe import Cost, Finding
 from tensorgate.runtime.serving import Serving
 from tensorgate.runtime.sources import find_source
@@ -37,7 +37,6 @@ log = logging.getLogger(__name__)
 Check = Callable[[], Awaitable[bool]]
 
 _DEFAULT_MAX_ROWS = 64
-_QUICK_SECONDS = 5e-4
 _BATCH_SECONDS = 0.1
 # An engine keeps kernels and buffers for every shape, so where shapes vary, each batch size costs much more.
 _BATCH_SECONDS_WITH_FREE_AXES = 0.045
@@ -122,7 +121,7 @@ async def load_model(
     cleanup.push_async_callback(serving.quarantine.close)
     stated = config.batch and config.batch.max_size
     serving.slice_rows = stated or max(policy.max_rows, int(0.05 / cost.per_row) if cost else 1 << 62)
-    policy.is_quick = 0 < trials.fastest < _QUICK_SECONDS and usable_cores() > 1
+    policy.is_quick = 0 < trials.fastest < SLOW_SECONDS and usable_cores() > 1
     share = _share(config, grows, serving, is_unchanged)
     services.governor.add(share)
     cleanup.push_async_callback(services.governor.remove, share)

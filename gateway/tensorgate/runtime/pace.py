@@ -10,8 +10,9 @@ from tensorgate.limits import MAX_QUEUED
 from tensorgate.runtime.calls import Form
 
 MAX_BATCH_BYTES = 30 << 20
+SLOW_SECONDS = 5e-4
+"""Work that takes longer than this dwarfs a call to a worker."""
 
-_SLOW_SECONDS = 5e-4
 _MAX_TIMED_KINDS = 1024
 # Callers who give up twice within this many runs show that the queue is longer than they wait.
 _IMPATIENT_RUNS = 24
@@ -52,7 +53,7 @@ class Pace:
             return count
         count = min(count, policy.max_rows // form.rows, MAX_BATCH_BYTES // max(form.size, 1)) or 1
         seconds_each = self._seconds_each.get(form.key, math.inf)
-        if seconds_each < _SLOW_SECONDS:
+        if seconds_each < SLOW_SECONDS:
             return count
         # An engine compiles, and keeps, kernels for each batch size that it sees, so use few.
         return 1 << int(math.log2(max(1, min(count, policy.max_seconds / seconds_each))))
@@ -61,12 +62,12 @@ class Pace:
         """Whether a run of `count` is long enough to line up the next in, and ends too soon to regret it."""
         policy = self._policy
         seconds = count * self._seconds_each.get(form.key, math.inf)
-        return policy.retry and _SLOW_SECONDS < seconds < 2 * policy.max_seconds
+        return policy.retry and SLOW_SECONDS < seconds < 2 * policy.max_seconds
 
     def to_line_up(self, form: Form, waiting: int, running: int) -> int:
         """How many to hand to a busy worker. None while waiting for more would gain more than it costs."""
         count, full = self.cut(form, waiting), self.cut(form, MAX_QUEUED)
-        is_quick = self._seconds_each.get(form.key, math.inf) < _SLOW_SECONDS
+        is_quick = self._seconds_each.get(form.key, math.inf) < SLOW_SECONDS
         return count if count == full or (is_quick and count >= running) else 0
 
     def takes_newest(self, oldest_has_left: bool) -> bool:

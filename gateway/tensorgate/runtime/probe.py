@@ -14,6 +14,7 @@ from tensorgate.contract.dtypes import Tensors, dtype_name, is_ragged
 from tensorgate.contract.samples import FREE_SIZES, difference, rounding_allowance, sample_tensors
 from tensorgate.contract.spec import TensorSpec
 from tensorgate.errors import GatewayError, TimedOut, WorkerDied
+from tensorgate.runtime.pace import SLOW_SECONDS
 
 Run = Callable[[Tensors], Awaitable[Tensors]]
 
@@ -99,7 +100,10 @@ class Cost:
     @property
     def best_rows(self) -> int:
         """Enough rows to make the fixed part small, but not so many that a batch holds up the next."""
-        rows = min(max(18 * self.fixed / self.per_row, 4), 0.1 / self.per_row, 4096)
+        worth = max(18 * self.fixed / self.per_row, 4)
+        # Timings vary by half from load to load, so where the size matters most, the choices lie far apart.
+        step = 4 if self.per_row > SLOW_SECONDS else 2
+        rows = min(step ** round(math.log(worth, step)), 0.1 / self.per_row, 4096)
         return int(2 ** round(math.log2(max(rows, 2))))
 
 
@@ -108,7 +112,7 @@ async def measure(
 ) -> Cost:
     single = sample_tensors(specs, 1, free)
     one = min(await time_run(single), await time_run(single))
-    rows = 32 if one < 5e-4 else _ROWS
+    rows = 32 if one < SLOW_SECONDS else _ROWS
     sample = sample_tensors(specs, rows, free)
     many = await time_run(sample)
     for _ in range(4 if one < 0.03 else 0):  # in turn, so that a busy moment slows both or neither
