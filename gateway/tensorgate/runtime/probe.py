@@ -100,7 +100,7 @@ class Cost:
     @property
     def best_rows(self) -> int:
         """Enough rows to make the fixed part small, but not so many that a batch holds up the next."""
-        worth = max(18 * self.fixed / self.per_row, 4)
+        worth = max(12 * self.fixed / self.per_row, 4)
         # Timings vary by half from load to load, so where the size matters most, the choices lie far apart.
         step = 4 if self.per_row > SLOW_SECONDS else 2
         rows = min(step ** round(math.log(worth, step)), 0.1 / self.per_row, 4096)

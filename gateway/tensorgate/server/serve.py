@@ -9,6 +9,7 @@ import logging
 import os
 import signal
 import socket
+import time
 from collections.abc import Callable, Coroutine, Iterator
 from functools import partial
 from typing import Any
@@ -24,11 +25,14 @@ from tensorgate.server.app import build_app
 from tensorgate.server.door import KEEP_ALIVE_SECONDS, Door
 from tensorgate.server.heads import Heads
 from tensorgate.server.lane import Lane
-from tensorgate.worker.allocator import keep_freed_memory
+from tensorgate.worker.allocator import keep_freed_memory, return_freed_memory
 
 log = logging.getLogger(__name__)
 
 DRAIN_SECONDS = 25
+# A burst of large bodies would otherwise spend a tenth of a second faulting in the pages of the last one.
+_KEPT_BYTES = 256 << 20
+_TIDY_SECONDS = 15
 
 
 class CannotListen(Exception):
@@ -43,7 +47,7 @@ class _Server(uvicorn.Server):
 
 async def serve(gateway: Gateway, on_loaded: Callable[[str], bool]) -> None:
     """Answers from the start, while the models load. Stops on a signal, or if `on_loaded` returns False."""
-    keep_freed_memory()
+    keep_freed_memory(_KEPT_BYTES)
     config, access = gateway.config.server, Access(gateway)
     sockets = [_listen(config, entry.port) for entry in config.all_listeners() if entry.protocol == "http"]
     door = Door(gateway)
@@ -82,6 +86,7 @@ async def serve(gateway: Gateway, on_loaded: Callable[[str], bool]) -> None:
         loop.add_signal_handler(number, stop)
     start(load())
     start(door.patrol())
+    start(_tidy_when_quiet())
     try:
         await server.serve(sockets)
     finally:
@@ -90,6 +95,14 @@ async def serve(gateway: Gateway, on_loaded: Callable[[str], bool]) -> None:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         await gateway.close()
+
+
+async def _tidy_when_quiet() -> None:
+    while True:
+        before = time.process_time()
+        await asyncio.sleep(_TIDY_SECONDS)
+        if time.process_time() - before < _TIDY_SECONDS / 50:
+            return_freed_memory()
 
 
 def _listen(config: ServerConfig, port: int) -> socket.socket:
