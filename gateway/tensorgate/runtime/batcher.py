@@ -141,7 +141,8 @@ class Batcher:
 
     def _count_waiting(self) -> None:
         now = time.monotonic()
-        self.tally.queue_seconds += self.queued * (now - self._queue_changed)
+        waiting = self.queued + len(self._lined_up[1].jobs) if self._lined_up else self.queued
+        self.tally.queue_seconds += waiting * (now - self._queue_changed)
         self._queue_changed = now
 
     def _end_hold(self) -> None:
@@ -217,6 +218,7 @@ class Batcher:
         if self._open and self._open[0] is worker:
             self._open = None
         elif self._lined_up and self._lined_up[0] is worker:
+            self._count_waiting()
             following, self._lined_up = self._lined_up[1], None
             if worker.alive:
                 self._begin(worker, following)

@@ -37,7 +37,7 @@ class Pace:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self._seconds_each: dict[Hashable, float] = {}
-        self._since_departure = self._newest_first = 0
+        self._wary_runs = self._reversed_runs = 0
 
     def learn(self, form: Form, seconds_each: float) -> None:
         """It rises slowly, since the first run at a shape is many times slower than the rest."""
@@ -73,9 +73,9 @@ class Pace:
     def takes_newest(self, oldest_has_left: bool) -> bool:
         """Where callers give up, the next in line would leave during its run, and so would all after it."""
         if oldest_has_left:
-            self._newest_first = _IMPATIENT_RUNS if self._since_departure else 0
-            self._since_departure = _IMPATIENT_RUNS
-        elif self._since_departure:
-            self._since_departure -= 1
-            self._newest_first = max(self._newest_first - 1, 0)
-        return self._newest_first > 0
+            self._reversed_runs = _IMPATIENT_RUNS if self._wary_runs else 0
+            self._wary_runs = _IMPATIENT_RUNS
+        elif self._wary_runs:
+            self._wary_runs -= 1
+            self._reversed_runs = max(self._reversed_runs - 1, 0)
+        return self._reversed_runs > 0

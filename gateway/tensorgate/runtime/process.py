@@ -196,9 +196,8 @@ class Worker(asyncio.SubprocessProtocol):
 
     def _begin(self, done: Done, timeout: float) -> None:
         self._done, self._timeout, self._due = done, timeout, time.monotonic() + timeout
-        if (
-            self._due < self._timer_due and self.alive
-        ):  # a timer for each call would cost a tenth of a quick one
+        # A timer for each call would cost a tenth of a quick one.
+        if self._due < self._timer_due and self.alive:
             self._set_timer()
 
     def _finish(self, result: Any) -> None:

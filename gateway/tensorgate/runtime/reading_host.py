@@ -44,7 +44,8 @@ class ReadingHost:
     def read_and_predict(self, read: str, options: dict[str, str], bodies: list[Any], max_rows: int) -> Any:
         """What became of each body, and the outputs of those that ran as one batch.
 
-        A request that does not fit that batch comes back prepared, for the gateway's own queue.
+        A request that does not fit that batch comes back prepared, for the gateway's own queue. None
+        stands for a body that has to be read again elsewhere.
         """
         outcomes: list[Any] = []
         forms: dict[int, Form] = {}
@@ -61,8 +62,10 @@ class ReadingHost:
             alike = form.key == next(iter(forms.values()), form).key
             if len(prepared.parts) == 1 and alike and batch.rows + form.rows <= max_rows:
                 forms[len(outcomes)] = form
-                prepared.parts = [batch.add(prepared.parts[0], form.rows)]
-            outcomes.append(["prepared", *prepared.fields()])
+                batch.add(prepared.parts[0], form.rows)
+                outcomes.append(None)
+            else:
+                outcomes.append(["prepared", *prepared.fields()])
         if not forms:
             return [outcomes, {}]
         outputs = self.predict(batch.tensors())
@@ -83,13 +86,12 @@ class _Stack:
         self._room = 0
         self._arrays: Tensors = {}
 
-    def add(self, part: Tensors, rows: int) -> Tensors:
-        """Returns the part in its new place."""
+    def add(self, part: Tensors, rows: int) -> None:
         start, self.rows = self.rows, self.rows + rows
         self._to_come -= 1
         if not (start or self._to_come):
             self._arrays, self._room = part, rows
-            return part
+            return
         if self.rows > self._room:
             self._room = min(self.rows + rows * self._to_come, self._max_rows)
             larger = {name: np.empty((self._room, *a.shape[1:]), a.dtype) for name, a in part.items()}
@@ -98,7 +100,6 @@ class _Stack:
             self._arrays = larger
         for name, array in part.items():
             self._arrays[name][start : self.rows] = array
-        return {name: array[start : self.rows] for name, array in self._arrays.items()}
 
     def tensors(self) -> Tensors:
         if self.rows == self._room:

@@ -1,0 +1,45 @@
+"""A worker that reads its own bodies joins them into one batch, whatever their numbers of rows."""
+
+import numpy as np
+import pytest
+
+from support.gateway import npy
+from support.interfaces import interface
+from tensorgate.runtime.reading_host import ReadingHost
+
+READ = "tensorgate.protocols.rest.bodies:read_body"
+TENSOR = ("float32", ("batch", "width"))
+
+
+class Host:
+    def __init__(self, model):
+        self.predict = lambda inputs, wanted: {"y": model(inputs["x"])}
+
+
+def read_and_predict(model, bodies, max_rows):
+    recipe = interface([("x", *TENSOR)], results=[("y", *TENSOR)]).recipe
+    return ReadingHost(Host(model), recipe).read_and_predict(READ, {"content": "file"}, bodies, max_rows)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_each_body_runs_in_its_own_rows_or_comes_back_whole(seed):
+    rng = np.random.default_rng(seed)
+    sent = [
+        rng.random((rng.integers(1, 6), rng.choice([3, 3, 3, 4])), "f") for _ in range(rng.integers(1, 9))
+    ]
+    bodies = [npy(array)[: -1 if rng.random() < 0.15 else None] for array in sent]
+    outcomes, outputs = read_and_predict(lambda x: x * 2, bodies, max_rows := int(rng.integers(1, 30)))
+    row = 0
+    for array, body, (fate, *facts) in zip(sent, bodies, outcomes, strict=True):
+        assert (fate == "refused") == (body != npy(array))
+        if fate == "ran":
+            np.testing.assert_array_equal(outputs["y"][row : row + facts[0]], array * 2)
+            row += facts[0]
+        elif fate == "prepared":
+            np.testing.assert_array_equal(facts[0][0]["x"], array)
+    assert row == len(outputs.get("y", ())) <= max_rows
+
+
+def test_where_the_model_returns_other_rows_the_bodies_are_left_to_be_read_again():
+    bodies = [npy(np.ones((1, 3), "f"))] * 3
+    assert read_and_predict(lambda x: x[:1], bodies, 8) == [[None] * 3, {}]
