@@ -97,3 +97,12 @@ def test_every_fault_is_reported_at_once(read):
     with pytest.raises(ConfigError) as raised:
         read(GOOD.replace("timeout", "timeuot").replace("invert", "invret") + "server: {port: -1}")
     assert [line.split(":")[1] for line in str(raised.value).splitlines()] == ["4", "8", "9"]
+
+
+@pytest.mark.parametrize(
+    ("folder", "reason"),
+    [("absent", "No such file"), ("n" * 300, "too long"), ("config.yaml", "Not a directory")],
+)
+def test_a_folder_of_models_that_cannot_be_listed_is_a_fault(read, folder, reason):
+    with pytest.raises(ConfigError, match=f"models: cannot list .*{reason}"):
+        read(f"models: {folder}\n")

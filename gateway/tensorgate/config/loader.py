@@ -64,7 +64,11 @@ def expanded(document: Document) -> Any:
     data = {key: value for key, value in document.data.items() if value is not None}
     if isinstance(data.get("models"), str):
         folder = document.base / os.path.expanduser(data["models"])
-        children = sorted(c for c in folder.glob("*") if c.is_dir() and not c.name.startswith((".", "_")))
+        try:
+            children = sorted(c for c in folder.iterdir() if c.is_dir() and not c.name.startswith((".", "_")))
+        except (OSError, ValueError) as error:
+            reason = error.strerror if isinstance(error, OSError) else "it is not a path"
+            raise ConfigError([document.fault(("models",), f"cannot list {folder}: {reason}")]) from None
         data["models"] = {_model_name(child.name): str(child) for child in children}
         if len(data["models"]) != len(children) or not children:
             problem = "two subfolders that give one name" if children else "no subfolders"
