@@ -94,7 +94,7 @@ def timed(server, connections, seconds):
 def contenders(entrants, runs):
     """All but the quick starts, and the peers that trail the best by a fifth both alone and under load."""
     peers = [runs[name] for name in report.PEERS if name in runs]
-    bars = {end: 0.8 * max(found[end]["rate"] for found in peers) for end in (0, -1)}
+    bars = {end: 0.8 * max((found[end]["rate"] for found in peers), default=0) for end in (0, -1)}
     for entrant in (entrant for entrant in entrants if entrant.tuned):
         found = runs[entrant.name]
         if entrant.name not in report.PEERS or any(found[end]["rate"] > bar for end, bar in bars.items()):

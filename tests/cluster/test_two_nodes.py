@@ -222,7 +222,7 @@ def test_metrics_and_timings_cover_the_replicas(gateway):
 
 def test_no_key_reaches_a_worker(gateway, cluster):
     environ = gateway.predict("held", ROW)["environ"]
-    assert "not-a-key" in environ
+    assert "not-a-key" in environ.splitlines()
     assert KEY not in environ
     assert cluster.token not in environ
 

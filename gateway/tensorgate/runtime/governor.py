@@ -110,7 +110,7 @@ class Governor:
 
     def _runs_at_once(self, now: float) -> int:
         """The stages of a lone request take turns, so each of them can have every core."""
-        self._history.append((now, sum(share.batcher.busy_seconds for share in self._shares)))
+        self._history.append((now, self._busy_seconds()))
         (since, before), (_, busy) = self._history[0], self._history[-1]
         return round((busy - before) / max(now - since, _TICK_SECONDS))
 
@@ -128,9 +128,12 @@ class Governor:
             and _has_room(share.fleet)
         )
 
+    def _busy_seconds(self) -> float:
+        return sum(share.batcher.busy_seconds for share in self._shares)
+
     def _seconds_used(self) -> float:
         # The kernel's networking, and a proxy or client on this machine, grow with the gateway's own time.
-        return 1.5 * time.process_time() + sum(share.batcher.busy_seconds for share in self._shares)
+        return 1.5 * time.process_time() + self._busy_seconds()
 
     def _review(self, share: Share, now: float, elapsed: float, cores: int, active: list[Share]) -> None:
         batcher, fleet = share.batcher, share.fleet

@@ -37,7 +37,8 @@ class Pace:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self._seconds_each: dict[Hashable, float] = {}
-        self._wary_runs = self._reversed_runs = 0
+        self._wary_runs = 0
+        self._has_left_twice = False
 
     def learn(self, form: Form, seconds_each: float) -> None:
         """It rises slowly, since the first run at a shape is many times slower than the rest."""
@@ -46,13 +47,16 @@ class Pace:
             known.clear()
         known[form.key] = min(seconds_each, 1.1 * known.get(form.key, seconds_each))
 
+    def _expected(self, form: Form) -> float:
+        return self._seconds_each.get(form.key, math.inf)
+
     def cut(self, form: Form, count: int) -> int:
         """How many of `count` requests of this form should run together."""
         policy = self._policy
         if not policy.max_seconds:
             return count
         count = min(count, policy.max_rows // form.rows, MAX_BATCH_BYTES // max(form.size, 1)) or 1
-        seconds_each = self._seconds_each.get(form.key, math.inf)
+        seconds_each = self._expected(form)
         if seconds_each < SLOW_SECONDS:
             return count
         # An engine compiles, and keeps, kernels for each batch size that it sees, so use few.
@@ -61,21 +65,19 @@ class Pace:
     def is_worth_lining_up(self, form: Form, count: int) -> bool:
         """Whether a run of `count` is long enough to line up the next in, and ends too soon to regret it."""
         policy = self._policy
-        seconds = count * self._seconds_each.get(form.key, math.inf)
+        seconds = count * self._expected(form)
         return policy.retry and SLOW_SECONDS < seconds < 2 * policy.max_seconds
 
     def to_line_up(self, form: Form, waiting: int, running: int) -> int:
-        """How many to hand to a busy worker. None while waiting for more would gain more than it costs."""
+        """How many to hand to a busy worker: 0 while waiting for more would gain more than it costs."""
         count, full = self.cut(form, waiting), self.cut(form, MAX_QUEUED)
-        is_quick = self._seconds_each.get(form.key, math.inf) < SLOW_SECONDS
+        is_quick = self._expected(form) < SLOW_SECONDS
         return count if count == full or (is_quick and count >= running) else 0
 
     def takes_newest(self, oldest_has_left: bool) -> bool:
         """Where callers give up, the next in line would leave during its run, and so would all after it."""
         if oldest_has_left:
-            self._reversed_runs = _IMPATIENT_RUNS if self._wary_runs else 0
-            self._wary_runs = _IMPATIENT_RUNS
+            self._has_left_twice, self._wary_runs = self._wary_runs > 0, _IMPATIENT_RUNS
         elif self._wary_runs:
             self._wary_runs -= 1
-            self._reversed_runs = max(self._reversed_runs - 1, 0)
-        return self._reversed_runs > 0
+        return self._has_left_twice and self._wary_runs > 0
