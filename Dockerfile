@@ -2,14 +2,14 @@
 #
 # FOLDER holds a config.yaml and the files that it names. docs/deploying.md has the rest.
 
-FROM python:3.11-slim-bookworm AS base
+FROM python:3.14-slim-trixie AS base
 # Paddle links libgomp. KubeRay's probes call wget.
 RUN apt-get update \
  && apt-get install -y --no-install-recommends libgomp1 wget \
  && rm -rf /var/lib/apt/lists/*
+ARG EXTRAS="paddle onnx grpc otel"
 
 FROM base AS build
-ARG EXTRAS="paddle onnx grpc otel"
 RUN pip install --no-cache-dir uv
 WORKDIR /src
 COPY pyproject.toml uv.lock README.md LICENSE ./
@@ -31,6 +31,8 @@ ENV PATH=/opt/tensorgate/bin:$PATH \
     UV_PYTHON_INSTALL_DIR=/var/cache/tensorgate/python \
     UV_NO_CACHE=1
 USER 10001
+# A mounted Paddle model could not build its environment with no network or no disk to write to.
+RUN case " $EXTRAS " in *" paddle "* | *" all "*) tensorgate backends --build paddle ;; esac
 EXPOSE 8000
 
 # --build-context replaces this stage.

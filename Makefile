@@ -1,6 +1,10 @@
 PYTHON ?= python3
+UV_VERSION := 0.14
 UV := .tools/bin/uv
 BIN := .venv/bin
+# pyenv's shims answer for versions that are not active, and then fail. Its real interpreters work.
+SEARCH_PATH = $(shell { ls -d "$${PYENV_ROOT:-$$HOME/.pyenv}"/versions/*/bin; echo "$$PATH" | tr : '\n'; } \
+	2>/dev/null | grep -v '/shims/*$$' | paste -sd: -)
 
 .PHONY: demo test soak lint bench install
 
@@ -21,9 +25,12 @@ lint: install
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
 
+# uv finds the Python that .python-version names, or downloads it.
 install: $(UV)
-	$(UV) sync --locked --all-extras --python .tools/bin/python
+	UV_PYTHON_SEARCH_PATH="$${UV_PYTHON_SEARCH_PATH:-$(SEARCH_PATH)}" $(UV) sync --locked --all-extras
 
-$(UV):
-	$(PYTHON) -m venv .tools
-	.tools/bin/pip install uv
+# Any Python will do for uv. In this folder, pyenv's python3 fails unless it has the one in .python-version.
+$(UV): .python-version
+	cd / && $(PYTHON) -m venv --clear "$(CURDIR)/.tools"
+	.tools/bin/pip install "uv>=$(UV_VERSION)"
+	touch $@

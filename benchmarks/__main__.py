@@ -22,16 +22,19 @@ PARTS = (*workloads.NAMES, "protocols", "stall", "costs")
 @click.command()
 @click.option("--workload", "-w", "parts", multiple=True, type=click.Choice(PARTS), default=PARTS)
 @click.option("--server", "-s", "only", multiple=True, help="Only servers whose names start so.")
+@click.option("--baseline", metavar="PYTHON", help="Also time the tensorgate that this interpreter has.")
 @click.option("--rounds", default=5, show_default=True)
 @click.option("--seconds", default=2, show_default=True)
 @click.option("--tune", is_flag=True, help="First sweep the peers' settings, and keep the best.")
 @click.option("--publish", is_flag=True, help="Rewrite the tables and the chart in docs/.")
-def main(parts, only, rounds, seconds, tune, publish):
+def main(parts, only, baseline, rounds, seconds, tune, publish):
     """Time tensorgate and its peers in interleaved rounds."""
     if lacking := [program for program in ("wrk", "h2load", "ip", "unshare") if not shutil.which(program)]:
         sys.exit(f"{', '.join(lacking)} not found; on Debian: apt install wrk nghttp2-client iproute2")
     chosen = [workloads.prepare(name) for name in parts if name in workloads.NAMES]
-    fields = {w.name: [s for s in servers.entrants(w) if s.name.startswith(only or "")] for w in chosen}
+    fields = {w.name: servers.entrants(w, only, baseline) for w in chosen}
+    for workload in chosen:
+        servers.environment("fastapi", servers.framework_of(workload))  # it gives the expected answers
     if "protocols" in parts:
         protocols.install()
     if ISOLATED not in os.environ:

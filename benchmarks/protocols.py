@@ -15,9 +15,9 @@ import numpy as np
 
 from benchmarks import servers, workloads
 from benchmarks.load import drive
+from tensorgate.formats.paddle_protobuf import PIPELINE_MESSAGES as PADDLE
+from tensorgate.formats.v2_grpc import MESSAGES as V2
 from tensorgate.plugin import Requirements
-from tensorgate.protocols.paddle.grpc import MESSAGES as PADDLE
-from tensorgate.protocols.v2.grpc import MESSAGES as V2
 from tensorgate.runtime.environments import build
 
 INFER = "/inference.GRPCInferenceService/ModelInfer"

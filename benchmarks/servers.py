@@ -29,9 +29,9 @@ from tensorgate_paddle.plugin import PaddleBackend
 
 PEERS = Path(__file__).parent / "peers"
 PACKAGES = {
-    "mosec": ("mosec==0.9.8", "tokenizers; python_version >= '3.11'"),
+    "mosec": ("mosec==0.9.8", "tokenizers"),
     "triton": ("nvidia-pytriton", "numpy<2"),
-    "fastapi": ("fastapi", "uvicorn[standard]", "tokenizers; python_version >= '3.11'"),
+    "fastapi": ("fastapi", "uvicorn[standard]", "tokenizers"),
     "kserve": ("kserve",),
     "mlserver": ("mlserver", "uvloop<0.22"),
 }
@@ -74,13 +74,26 @@ def framework_of(workload):
     return "oneflow" if workload.name == "oneflow" else "paddle"
 
 
-def entrants(workload):
+def entrants(workload, only, baseline):
+    """`only` are the beginnings of the names that take part. Other peers are not even installed."""
+    return [entrant for entrant in _entrants(workload, only, baseline) if entrant.name.startswith(only or "")]
+
+
+def _entrants(workload, only, baseline):
+    def is_wanted(name):
+        return name.startswith(only or "")
+
     yield Entrant("tensorgate")
+    if baseline:
+        yield Entrant("tensorgate baseline", python=baseline)
     # Triton and KServe trail on every light workload, and cannot share a process with OneFlow's protobuf.
     for peer in ("mosec", "fastapi") if workload.slowness > 1 else ("mosec", "triton", "fastapi", "kserve"):
-        python = environment(peer, framework_of(workload))
-        yield Entrant(peer, peer, True, python)
-        yield Entrant(f"quick start {peer}", peer, False, python)
+        if is_wanted(peer) or is_wanted(f"quick start {peer}"):
+            python = environment(peer, framework_of(workload))
+            yield Entrant(peer, peer, True, python)
+            yield Entrant(f"quick start {peer}", peer, False, python)
+    if baseline:  # two releases are compared at their defaults
+        return
     if workload.name in ON_ENGINES:
         yield Entrant("tensorgate auto", settings={"engine": "auto"})
         if converted := conversions(workload):  # `auto` may find that the framework is as fast
@@ -252,7 +265,7 @@ def start(entrant, workload):
         server = {"grpc_port": grpc_port, "auth": entrant.key and {"keys": [entrant.key]}}
         sections = {"server": server, **workload.config_with(**entrant.settings)}
         config.write_text(json.dumps(sections, default=str))
-        command, environ = [sys.executable, "-m", entrant.module, "serve", config], None
+        command, environ = [entrant.python, "-m", entrant.module, "serve", config], None
     else:
         command = [entrant.python, PEERS / f"{entrant.peer}_server.py"]
         environ = settings_for(workload, entrant.peer, entrant.tuned, grpc_port=grpc_port, **entrant.settings)

@@ -17,6 +17,7 @@ from PIL import Image, ImageDraw, ImageFont
 from tensorgate.config.document import Document
 from tensorgate.demo.build import unpack_packages
 from tensorgate.locations import cache_folder
+from tensorgate.runtime.environments import default_interpreter
 
 ROOT = Path(__file__).parents[1]
 FOLDER = cache_folder() / "benchmarks"
@@ -81,7 +82,8 @@ def models():
     demo, mobilenet = cache_folder() / "demo", FOLDER / "mobilenet"
     subprocess.run([sys.executable, ROOT / "examples" / "prepare.py", demo], check=True)
     if not mobilenet.exists():
-        subprocess.run([sys.executable, ROOT / "benchmarks" / "export_mobilenet.py", mobilenet], check=True)
+        python = asyncio.run(default_interpreter("paddle"))
+        subprocess.run([python, ROOT / "benchmarks" / "export_mobilenet.py", mobilenet], check=True)
     return demo, mobilenet
 
 

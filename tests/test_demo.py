@@ -4,7 +4,6 @@ import json
 import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -38,14 +37,16 @@ def test_the_printed_requests_work_as_pasted(gateway):
 
 
 @pytest.mark.parametrize("photo", ["chelsea.png", "coffee.png"])
-def test_each_resnet_equals_its_framework_and_the_other(gateway, demo, oneflow_python, tmp_path, photo):
+def test_each_resnet_equals_its_framework_and_the_other(
+    gateway, demo, paddle_python, oneflow_python, tmp_path, photo
+):
     image = Image.open(demo / photo)
     width = round(image.width * 256 / image.height)
     left = (width - 224) // 2
     crop = image.resize((width, 256), Image.BILINEAR).crop((left, 16, left + 224, 240))
     np.save(tmp_path / "x.npy", ((np.float32(crop) / 255 - MEAN) / STD).transpose(2, 0, 1)[None].copy())
     replies = []
-    for name, python in (("resnet-paddle", sys.executable), ("resnet-oneflow", oneflow_python)):
+    for name, python in (("resnet-paddle", paddle_python), ("resnet-oneflow", oneflow_python)):
         subprocess.run([python, MODELS / "run_directly.py", demo, name], check=True, cwd=tmp_path)
         powers = np.exp(np.load(tmp_path / "y.npy")[0])
         replies.append(gateway.predict(name, content=(demo / photo).read_bytes()))
@@ -70,7 +71,7 @@ def test_without_the_hub_the_demo_serves_the_rest_and_says_why(serve, demo, tmp_
     assert "resnet-paddle is left out: cannot download hf://timm" in gateway.log
 
 
-def test_backends_lists_ours(oneflow_python):
+def test_backends_lists_ours(paddle_python, oneflow_python):
     listed = run("backends").stdout
     for name in ("paddle", "oneflow", "python"):
         assert re.search(rf"{name} +tensorgate +yes", listed)

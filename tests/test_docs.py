@@ -21,7 +21,8 @@ from support.pages import PAGES, anchors, blocks, commands, name_of, prose, shel
 from tensorgate.cli import main
 from tensorgate.config.document import Document
 from tensorgate.config.loader import load_config
-from tensorgate.config.schema import RESERVED_NAMES, Config, InputConfig, ModelConfig
+from tensorgate.config.schema import RESERVED_NAMES, Config, ModelConfig
+from tensorgate.interface.settings import InputConfig
 from tensorgate.registry import Registry
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=name_of)

@@ -70,8 +70,7 @@ def test_digits_from_a_drawing_and_a_photo(serve, examples):
 def test_text_embeddings_equal_the_published_models(serve, examples):
     texts = ["A man is eating a piece of bread.", "今天天气很好，我们去公园吧。", "Déjà vu! " * 100]
     tokenizer = Tokenizer.from_file(hf_hub_download("Xenova/all-MiniLM-L6-v2", "tokenizer.json"))
-    compiled = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # 3.10 has an older one
-    encodings = compiled.encode_batch(texts)  # the file pads and cuts to 128
+    encodings = tokenizer.compile().encode_batch(texts)  # the file pads and cuts to 128
     ids, mask = (np.array([getattr(e, field) for e in encodings]) for field in ("ids", "attention_mask"))
     session = onnxruntime.InferenceSession(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
     (states,) = session.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": ids * 0})

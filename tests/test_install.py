@@ -1,4 +1,4 @@
-"""The wheel, installed outside the checkout on each Python that it supports."""
+"""The project, installed outside the checkout from a wheel and from a git URL."""
 
 import asyncio
 import json
@@ -19,11 +19,10 @@ from PIL import Image
 
 from support import ROOT, gateway
 from support.gateway import plain, run, write_config
+from support.pages import shell_lines
 from support.pictures import encoded
-from tensorgate.runtime.environments import run_uv
+from tensorgate.runtime.installer import run_uv
 
-PYTHONS = ["3.10", "3.11", "3.12", "3.13"]
-THIS_PYTHON = "{}.{}".format(*sys.version_info)
 DOUBLE = {"models": {"double": plain("double")}}
 
 
@@ -42,9 +41,9 @@ def wheel(tmp_path_factory):
 @pytest.fixture(scope="module")
 def environments(wheel, tmp_path_factory):
     @cache
-    def make(python, purpose):
+    def make(purpose):
         folder = tmp_path_factory.mktemp(purpose) / "venv"
-        uv("venv", "--no-project", "--python", sys.executable if python == THIS_PYTHON else python, folder)
+        uv("venv", "--no-project", "--python", sys.executable, folder)
         uv("pip", "install", "--python", folder, wheel)
         return folder
 
@@ -55,8 +54,8 @@ def environments(wheel, tmp_path_factory):
 def install(environments, tmp_path, monkeypatch):
     """Makes a base install's `tensorgate` the command that the test runs, from an empty folder."""
 
-    def install(python=THIS_PYTHON, purpose="base"):
-        folder = environments(python, purpose)
+    def install(purpose="base"):
+        folder = environments(purpose)
         monkeypatch.setattr(gateway, "COMMAND", str(folder / "bin" / "tensorgate"))
         monkeypatch.chdir(tmp_path)
         return folder
@@ -92,8 +91,30 @@ def test_the_base_install_has_no_framework_and_stays_small(install):
     assert sum(file.lstat().st_size for file in files) < 480e6
 
 
-def test_the_base_install_runs_the_demo_with_both_frameworks_and_the_console(install, serve, demo, tmp_path):
-    folder = install()
+@pytest.fixture
+def git_url(tmp_path):
+    """Of a repository with the files as they are now, committed or not."""
+    git = ["git", "--git-dir", tmp_path / "clone.git", "--work-tree", ROOT]
+    subprocess.run(["git", "init", "--quiet", "--bare", tmp_path / "clone.git"], check=True)
+    subprocess.run([*git, "add", "--all"], cwd=ROOT, check=True)
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
+    subprocess.run([*git, *author, "commit", "--quiet", "--message", "All files"], cwd=ROOT, check=True)
+    return f"git+file://localhost{tmp_path}/clone.git"
+
+
+@pytest.mark.parametrize("origin", ["git+", ".whl"])
+def test_the_documented_install_runs_the_demo_with_both_frameworks_and_the_console(
+    origin, wheel, git_url, serve, demo, tmp_path, monkeypatch
+):
+    lines = [line for line in shell_lines("docs/commands.md") if line.startswith("uv tool install")]
+    _, *words, source = shlex.split(next(line for line in lines if origin in line), comments=True)
+    source = re.sub(r"git\+\S+", git_url, source).replace(f"dist/{wheel.name}", str(wheel))
+    folder = tmp_path / "tools"
+    monkeypatch.setenv("UV_TOOL_DIR", str(folder))
+    monkeypatch.setenv("UV_TOOL_BIN_DIR", str(tmp_path / "bin"))
+    monkeypatch.setattr(gateway, "COMMAND", str(tmp_path / "bin" / "tensorgate"))
+    monkeypatch.chdir(tmp_path)
+    uv(*words, source)
     shutil.copytree(demo / "digits", tmp_path / "demo" / "digits")  # the one that is slow to train
     served = serve(None, "--dir", tmp_path / "demo", command="demo")
     photo = (tmp_path / "demo" / "coffee.png").read_bytes()
@@ -103,6 +124,7 @@ def test_the_base_install_runs_the_demo_with_both_frameworks_and_the_console(ins
         assert library in Path(f"/proc/{worker.pid}/maps").read_text()
         assert "/environments/" in worker.cmdline()[0]
         assert str(folder) in worker.cmdline()[-1]
+    assert served.describe("resnet-paddle")["decoding"]["in_worker"]
 
     page = served.http.get("/ui", follow_redirects=True)
     assert page.headers["content-type"].startswith("text/html")
@@ -119,22 +141,19 @@ def test_the_base_install_runs_the_demo_with_both_frameworks_and_the_console(ins
 
 
 def test_a_missing_extra_is_named_with_a_command_that_installs_it(install, serve, tmp_path):
-    folder = install(purpose="extras")
+    install(purpose="extras")
     config = write_config(tmp_path, DOUBLE)
-    for flags, extra in ((["--ray", "auto"], "ray"), (["--grpc-port", 0], "grpc"))[
-        sys.version_info < (3, 11) :
-    ]:
+    for flags, extra in ((["--ray", "auto"], "ray"), (["--grpc-port", 0], "grpc")):
         refused = run("serve", config, "--port", 0, *flags, timeout=120)
         assert refused.returncode == 1
         assert "Traceback" not in refused.stderr
-        command = re.search(rf"needs tensorgate's extra `{extra}`: (pip install .*)", refused.stderr)[1]
-    uv(*shlex.split(command), "--python", folder)
+        command = re.search(rf"needs tensorgate's extra `{extra}`: (.*uv pip install .*)", refused.stderr)[1]
+    subprocess.run(command, shell=True, check=True)
     assert serve(config, "--grpc-port", 0).grpc_address
 
 
-@pytest.mark.parametrize("python", PYTHONS)
-def test_it_serves_numbers_pictures_and_text_on(python, install, serve, tmp_path):
-    assert install(python).joinpath("lib", f"python{python}").is_dir()
+def test_the_base_install_serves_numbers_pictures_and_text(install, serve, tmp_path):
+    install()
     (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\na\ncat\n##s\n")
     picture = {"dtype": "uint8", "shape": ["batch", 2, 2, 3], "layout": "NHWC", "image": {"color": "bgr"}}
     pairs = {"text": {"tokenizer": "vocab.txt", "pairs": True, "length": 8}, "feeds": {"ids": "x"}}

@@ -1,6 +1,10 @@
-"""Imports between the gateway's packages run one way."""
+"""Imports run one way, and code that runs beside a framework imports only what is there."""
 
 import ast
+import asyncio
+import subprocess
+import sys
+import tomllib
 from collections import defaultdict
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
@@ -8,6 +12,10 @@ from itertools import pairwise
 import pytest
 
 from support import ROOT
+from tensorgate.config.schema import OLDEST_WORKER_MINOR
+from tensorgate.plugin import Requirements
+from tensorgate.runtime.decoders import OLDEST_DECODING_MINOR
+from tensorgate.runtime.environments import build
 
 GATEWAY = ROOT / "gateway" / "tensorgate"
 
@@ -51,3 +59,122 @@ def test_the_gateway_imports_no_backend_and_no_framework(imports):
     frameworks = ("tensorgate_", "paddle", "oneflow", "onnx", "openvino")
     found = {module for module, name in imports if name.startswith(frameworks)}
     assert {module for module in found if not module.startswith("demo.scripts.")} == set()
+
+
+WORKER_TIER = ("__init__.py", "errors.py", "runner.py", "tensors", "worker")
+DECODING_TIER = ("fields.py", "limits.py", "contract", "formats", "interface", "pictures", "steps")
+WORKER_LIBRARIES = {"numpy", "ml_dtypes"}
+DECODING_LIBRARIES = {
+    *("PIL", "cv2", "google", "orjson", "pillow_heif", "pybase64", "pydantic", "pydantic_core"),
+    *("python_multipart", "simdjson", "simplejpeg", "tokenizers"),
+}
+FRAMEWORKS = {
+    "flowvision",
+    "oneflow",
+    "oneflow_onnx",
+    "onnx",
+    "onnxruntime",
+    "openvino",
+    "paddle",
+    "paddle2onnx",
+}
+# The halves of the plugins that run in the gateway.
+GATEWAY_HALVES = ("plugin.py", "sidecars.py")
+
+
+def files_of(tier):
+    paths = [GATEWAY / name for name in tier]
+    return [file for path in paths for file in (path.rglob("*.py") if path.is_dir() else [path])]
+
+
+def runner_files():
+    files = (
+        file for folder in ("backends", "plugins") for file in (ROOT / folder).glob("*/tensorgate_*/**/*.py")
+    )
+    return [file for file in files if file.name not in GATEWAY_HALVES]
+
+
+def package_root(file):
+    return next(folder for folder in file.parents if folder.name.startswith("tensorgate")).parent
+
+
+def module_of(file):
+    return ".".join(file.relative_to(package_root(file)).with_suffix("").parts).removesuffix(".__init__")
+
+
+def strays(files, below, libraries):
+    """The imports of `files` that are not of themselves, of `below`, of Python or of `libraries`."""
+    modules = {module_of(file) for file in (*files, *below)}
+    return {
+        (module_of(file), name)
+        for file in files
+        for name in imported_by(file)
+        if name.partition(".")[0] not in {*sys.stdlib_module_names, *libraries}
+        and not {name, name.rpartition(".")[0]} & (modules - {"tensorgate"})
+        and name not in ("tensorgate.BadInput", "tensorgate.LoadError")
+    }
+
+
+def test_the_worker_tier_imports_only_numpy():
+    # The client is imported when it is first asked for, which no worker does.
+    lazy = {("tensorgate", f"tensorgate.client{name}") for name in ("", ".Client", ".AsyncClient")}
+    assert strays(files_of(WORKER_TIER), [], WORKER_LIBRARIES) == lazy
+
+
+def test_the_runners_import_only_the_worker_tier_and_their_frameworks():
+    libraries = {*WORKER_LIBRARIES, *FRAMEWORKS, "google", "safetensors"}
+    assert strays(runner_files(), files_of(WORKER_TIER), libraries) == set()
+
+
+def test_the_decoding_tier_imports_only_the_worker_tier_and_the_decoders():
+    assert (
+        strays(files_of(DECODING_TIER), files_of(WORKER_TIER), WORKER_LIBRARIES | DECODING_LIBRARIES) == set()
+    )
+
+
+def test_ruff_holds_each_tier_to_its_oldest_python():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["ruff"]["per-file-target-version"]
+    found = {}
+    for pattern, version in listed.items():
+        for name in subprocess.check_output(
+            ["bash", "-O", "globstar", "-c", f"echo {pattern}"], cwd=ROOT
+        ).split():
+            found[ROOT / name.decode()] = version
+    assert {found.get(file) for file in (*files_of(WORKER_TIER), *runner_files())} == {
+        f"py3{OLDEST_WORKER_MINOR}"
+    }
+    assert {found.get(file) for file in files_of(DECODING_TIER)} == {f"py3{OLDEST_DECODING_MINOR}"}
+
+
+def import_all(python, minor, files):
+    """Imports each file in an interpreter that has no tensorgate installed."""
+    script = (
+        f"import importlib, sys; assert sys.version_info[:2] == (3, {minor});"
+        f"sys.path += {sorted({str(GATEWAY.parent), *(str(package_root(file)) for file in files)})};"
+        "list(map(importlib.import_module, sys.argv[1:]))"
+    )
+    done = subprocess.run(
+        [python, "-IB", "-c", script, *map(module_of, files)], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+
+
+def test_the_worker_tier_and_the_runners_import_on_their_oldest_python(oneflow_python):
+    # OneFlow's environment is that Python, with the oldest numpy. It lacks only the other frameworks.
+    needs_others = ("tensorgate_onnx.runner", "tensorgate_openvino.runner", "tensorgate_oneflow.conversion")
+    others = [file for file in runner_files() if module_of(file) in needs_others]
+    for file in others:
+        subprocess.run(
+            [oneflow_python, "-c", "import ast, sys; ast.parse(sys.stdin.read())"],
+            input=file.read_bytes(),
+            check=True,
+        )
+    files = [file for file in (*files_of(WORKER_TIER), *runner_files()) if file not in others]
+    import_all(oneflow_python, OLDEST_WORKER_MINOR, files)
+
+
+def test_the_decoding_tier_imports_on_its_oldest_python():
+    python = asyncio.run(
+        build("decoding", Requirements(python=f"==3.{OLDEST_DECODING_MINOR}.*"), decodes=True)
+    )
+    import_all(python, OLDEST_DECODING_MINOR, files_of(DECODING_TIER))

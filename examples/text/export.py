@@ -1,9 +1,11 @@
-"""Loads the weights of sentence-transformers/all-MiniLM-L6-v2 into a Paddle network, and exports it."""
+"""Loads the weights of sentence-transformers/all-MiniLM-L6-v2 into a Paddle network, and exports it.
+
+It runs beside Paddle: `export.py FOLDER SAFETENSORS`.
+"""
 
 import sys
 
 import paddle
-from huggingface_hub import hf_hub_download
 from paddle import nn
 from safetensors.numpy import load_file
 
@@ -48,7 +50,7 @@ def published(name):
     return weights[f"encoder.layer.{index}.{LAYER_NAMES['.'.join(part)]}.{kind}"].T.copy()
 
 
-weights = load_file(hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "model.safetensors"))
+weights = load_file(sys.argv[2])
 model = Bert()
 model.set_state_dict({name: published(name) for name in model.state_dict()})
 model.eval()

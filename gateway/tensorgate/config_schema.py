@@ -4,8 +4,6 @@ Pydantic describes values as they are after validation. An editor sees them as t
 adds every other spelling that the loader takes. It is draft 7, which all YAML editors read.
 """
 
-from __future__ import annotations
-
 import ast
 import inspect
 import re
@@ -19,9 +17,10 @@ from typing import Any
 from pydantic import ByteSize
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from tensorgate.config import fields
-from tensorgate.config.fields import Section
-from tensorgate.config.schema import Config, StepConfig
+from tensorgate import fields
+from tensorgate.config.schema import Config
+from tensorgate.fields import Section
+from tensorgate.interface.settings import StepConfig
 from tensorgate.steps.base import Step
 
 Schema = dict[str, Any]

@@ -1,8 +1,7 @@
 """What to tell someone who uses a feature whose packages are not installed."""
 
-from __future__ import annotations
-
 import shlex
+import sys
 from functools import cache
 from importlib.metadata import PackageNotFoundError, requires, version
 
@@ -13,7 +12,10 @@ def missing_extra(extra: str, feature: str) -> str | None:
     """Names the packages themselves, which is right wherever tensorgate was installed from."""
     if not (missing := _missing("tensorgate", extra)):
         return None
-    return f"{feature} needs tensorgate's extra `{extra}`: pip install {shlex.join(missing)}"
+    from uv import find_uv_bin  # an environment that uv has made has no pip
+
+    command = [find_uv_bin(), "pip", "install", "--python", sys.executable, *missing]
+    return f"{feature} needs tensorgate's extra `{extra}`: {shlex.join(command)}"
 
 
 @cache

@@ -1,6 +1,4 @@
-"""Where files are: `file.py:name`, `hf://owner/repo/file`, and the gateway's cache."""
-
-from __future__ import annotations
+"""Where files are: archives, `hf://owner/repo/file`, and the gateway's cache."""
 
 import os
 import re
@@ -14,11 +12,6 @@ ARCHIVE_SUFFIX = re.compile(r"\.(zip|tgz|tar(\.(gz|bz2|xz))?)$", re.IGNORECASE)
 
 def cache_folder() -> Path:
     return Path(os.environ.get("TENSORGATE_CACHE") or platformdirs.user_cache_dir("tensorgate")).absolute()
-
-
-def split_attribute(location: str) -> tuple[str, str | None]:
-    file, _, attribute = location.rpartition(":")
-    return (file, attribute) if file and attribute.isidentifier() else (location, None)
 
 
 def download(location: str) -> Path:

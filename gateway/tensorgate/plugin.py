@@ -1,7 +1,5 @@
 """The gateway half of the plugin API. A plugin is a module under the entry point group `tensorgate`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The backends and steps that the installed plugins offer."""
 
-from __future__ import annotations
-
 import logging
 from dataclasses import dataclass, field
 from importlib.metadata import EntryPoint, entry_points

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from tensorgate.contract.dtypes import Array, Tensors
-from tensorgate.contract.samples import FREE_SIZES, infer_specs, sample_tensors
-from tensorgate.contract.spec import Signature, TensorSpec, name_axes
 from tensorgate.errors import BadInput, LoadError, summarize
+from tensorgate.tensors.dtypes import Array, Tensors
+from tensorgate.tensors.samples import FREE_SIZES, infer_specs, sample_tensors
+from tensorgate.tensors.spec import Signature, TensorSpec, name_axes
 
 __all__ = [
     "Array",
@@ -182,7 +182,7 @@ def discover_outputs(
             try:
                 runs.append((rows, predict(sample_tensors(inputs, rows, free))))
                 break
-            except LoadError:
+            except (LoadError, ImportError):
                 raise
             except Exception as error:
                 failures.append(error)

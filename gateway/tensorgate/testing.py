@@ -6,8 +6,6 @@ class TestMyBackend(BackendConformance):
         return Case({"path": "model.bin"}, inputs={"x": rows}, expected={"y": answer_of_the_framework})
 """
 
-from __future__ import annotations
-
 import os
 import shutil
 import signal
@@ -22,10 +20,10 @@ import numpy as np
 import pytest
 
 from tensorgate.config.document import ConfigError, Document
-from tensorgate.contract.dtypes import Tensors
 from tensorgate.errors import BadInput
-from tensorgate.locations import split_attribute
+from tensorgate.fields import split_attribute
 from tensorgate.runtime.embedded import Embedded
+from tensorgate.tensors.dtypes import Tensors
 
 __all__ = ["BackendConformance", "Case"]
 

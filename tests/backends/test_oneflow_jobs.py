@@ -4,7 +4,6 @@ import io
 import json
 import shutil
 import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -18,10 +17,10 @@ SCRIPT = MODELS / "oneflow_jobs.py"
 
 
 @pytest.fixture(scope="module")
-def zoo(oneflow_python, demo, tmp_path_factory):
+def zoo(paddle_python, oneflow_python, demo, tmp_path_factory):
     folder = tmp_path_factory.mktemp("jobs")
     Image.open(demo / "chelsea.png").save(folder / "cat.jpg")
-    subprocess.run([sys.executable, MODELS / "lenet_in_paddle.py", folder], check=True)
+    subprocess.run([paddle_python, MODELS / "lenet_in_paddle.py", folder], check=True)
     subprocess.run(
         [oneflow_python, MODELS / "oneflow_decode.py", "cat.jpg", "cat.npz"], check=True, cwd=folder
     )

@@ -3,7 +3,6 @@
 import io
 import shutil
 import subprocess
-import sys
 import tarfile
 from pathlib import Path
 
@@ -75,8 +74,8 @@ def test_paddleocr_folders_give_boxes_and_text(serve, ocr_files, tmp_path):
     assert gateway.predict("rec", content=encoded(page.crop((*box[0], *box[2]))))["text"] == ["No1"]
 
 
-def test_a_paddledetection_folder_gives_boxes_on_the_original(serve, tmp_path):
-    subprocess.run([sys.executable, MODELS / "export_detector.py", tmp_path / "export"], check=True)
+def test_a_paddledetection_folder_gives_boxes_on_the_original(serve, paddle_python, tmp_path):
+    subprocess.run([paddle_python, MODELS / "export_detector.py", tmp_path / "export"], check=True)
     steps = [{"type": "Resize", "target_size": [64, 96], "keep_ratio": True, "interp": 1}]
     steps += [
         {"type": "NormalizeImage", "is_scale": True, "norm_type": "none"},

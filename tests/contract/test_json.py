@@ -10,7 +10,7 @@ from hypothesis.extra import numpy as arrays
 
 from tensorgate.contract.jsontext import parse_json
 from tensorgate.errors import BadRequest
-from tensorgate.protocols.jsonvalues import dumps, jsonable, row_texts
+from tensorgate.formats.json_values import dumps, jsonable, row_texts
 
 leaves = (
     st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.sampled_from(["[", "a", None, True])

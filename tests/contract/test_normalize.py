@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from support.gateway import npy
-from tensorgate.contract.dtypes import INTEGERS, numpy_dtype
 from tensorgate.contract.jsontext import parse_json
 from tensorgate.contract.normalize import normalize
 from tensorgate.contract.request import Value
-from tensorgate.contract.spec import TensorSpec
 from tensorgate.errors import BadInput
+from tensorgate.tensors.dtypes import INTEGERS, numpy_dtype
+from tensorgate.tensors.spec import TensorSpec
 
 
 def fit(data, dtype="float32", shape=("batch", 2), stated=None, **spec):

@@ -9,11 +9,11 @@ from support.gateway import npy
 from support.interfaces import interface, prepared
 from tensorgate.contract.normalize import normalize
 from tensorgate.contract.request import Value
-from tensorgate.contract.spec import TensorSpec
 from tensorgate.errors import BadInput
-from tensorgate.protocols.paddle.values import read_tensor
-from tensorgate.protocols.v2.rest import read_infer
+from tensorgate.formats.paddle_values import read_tensor
+from tensorgate.formats.v2 import read_infer
 from tensorgate.steps.labels import read_labels
+from tensorgate.tensors.spec import TensorSpec
 
 
 def column(data):

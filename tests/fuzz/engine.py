@@ -69,7 +69,7 @@ def mutate(data, max_size, seed):
             if parent is not root and rng.random() < 0.1:
                 del parent[key]
             return (data[:1] + json.dumps(root[0]).encode())[:max_size]
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             pass
     return atheris.Mutate(data, max_size)
 

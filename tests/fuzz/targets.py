@@ -26,23 +26,24 @@ from support.pictures import encoded
 from tensorgate.config.document import ConfigError, Document
 from tensorgate.config.loader import load_config
 from tensorgate.contract.base64text import decode_base64
-from tensorgate.contract.dtypes import numpy_dtype
 from tensorgate.contract.jsontext import parse_json
 from tensorgate.contract.literals import from_lists, split_numbers
 from tensorgate.contract.npy import MAGIC, read_npy
-from tensorgate.contract.spec import Signature, TensorSpec
 from tensorgate.errors import BadInput, LoadError, TooLarge
+from tensorgate.formats import native
+from tensorgate.formats import paddle_protobuf as paddle_messages
+from tensorgate.formats.compressed import read_compressed
 from tensorgate.limits import pixel_allowance
 from tensorgate.pictures.files import decode_picture
 from tensorgate.protocols import v1
-from tensorgate.protocols.dialects import read_compressed
 from tensorgate.protocols.paddle import general, pipeline
 from tensorgate.protocols.paddle import grpc as paddle_grpc
-from tensorgate.protocols.rest import bodies
 from tensorgate.protocols.v2 import grpc as v2_grpc
 from tensorgate.protocols.v2 import rest as v2_rest
 from tensorgate.runtime.lookalikes import Lookalikes
 from tensorgate.steps.labels import read_labels
+from tensorgate.tensors.dtypes import numpy_dtype
+from tensorgate.tensors.spec import Signature, TensorSpec
 from tensorgate_paddle.graph import Graph, Variable
 from tensorgate_paddle.params import check_params
 from tensorgate_paddle.programs import read_graph
@@ -144,7 +145,11 @@ def _same_json(ours, theirs):
     if isinstance(theirs, dict):
         return list(ours) == list(theirs) and _same_json([*ours.values()], [*theirs.values()])
     if isinstance(theirs, list):
-        return isinstance(ours, list) and len(ours) == len(theirs) and all(map(_same_json, ours, theirs))
+        return (
+            isinstance(ours, list)
+            and len(ours) == len(theirs)
+            and all(map(_same_json, ours, theirs, strict=False))
+        )
     return ours == theirs and isinstance(ours, bool) == isinstance(theirs, bool)
 
 
@@ -164,7 +169,7 @@ def lookalikes(choice, data):
     model, jobs, passed_on = INTERFACES[choice], [], []
 
     def alone(body):
-        request = bodies.read_body(body, {"content": "unknown"}, model)
+        request = native.read_body(body, {"content": "unknown"}, model)
         return request, model.prepare(request).parts[0]["x"]
 
     async def together():
@@ -201,7 +206,7 @@ def npy_files(choice, data):
         if data.startswith(MAGIC):
             ours, theirs = read_npy(data), np.load(io.BytesIO(data))
             assert (ours.dtype, ours.shape, ours.tobytes()) == (theirs.dtype, theirs.shape, theirs.tobytes())
-    serve(choice, bodies.read_body, data, {"content": "unknown"})
+    serve(choice, native.read_body, data, {"content": "unknown"})
 
 
 @body_target(
@@ -213,7 +218,7 @@ def npy_files(choice, data):
     "a\tb\n1\t2".encode("utf-16"),
 )
 def tables(choice, data):
-    serve(choice, bodies.read_body, data, {"content": "unknown"})
+    serve(choice, native.read_body, data, {"content": "unknown"})
 
 
 @target("data:image/png;base64,AQID", "AQ-_\r\nAg", "AQ==")
@@ -246,9 +251,9 @@ def _npz(save):
 def containers(choice, data):
     options = {"content": "multipart" if data.startswith(b"--") else "unknown"}
     if data.startswith(b"\x1f"):
-        serve(choice, read_compressed, data, {**options, "inner": bodies.read_body, "limit": 1 << 20})
+        serve(choice, read_compressed, data, {**options, "inner": native.read_body, "limit": 1 << 20})
     else:
-        serve(choice, bodies.read_body, data, options)
+        serve(choice, native.read_body, data, options)
 
 
 @body_target(
@@ -259,7 +264,7 @@ def containers(choice, data):
     {"inputs": {"data": [[[[1, 2, 3]]]], "color": "bgr", "raw": False}},
 )
 def rest(choice, data):
-    serve(choice, bodies.read_body, data, {"content": "json"})
+    serve(choice, native.read_body, data, {"content": "json"})
 
 
 @body_target(
@@ -337,21 +342,25 @@ def paddle_http(choice, data):
 
 
 @body_target(
-    *(paddle_grpc.MESSAGES.new("Request", tensors=[tensor]) for tensor in (_LOD, _INTEGERS)),
-    paddle_grpc.MESSAGES.new("Request", key=["x"], value=[repr(MATRIX)]),
-    paddle_grpc.MESSAGES.new("Request", tensors=[{"name": "x", "elem_type": 12, "str_data": ["1,2"]}]),
+    *(paddle_messages.PIPELINE_MESSAGES.new("Request", tensors=[tensor]) for tensor in (_LOD, _INTEGERS)),
+    paddle_messages.PIPELINE_MESSAGES.new("Request", key=["x"], value=[repr(MATRIX)]),
+    paddle_messages.PIPELINE_MESSAGES.new(
+        "Request", tensors=[{"name": "x", "elem_type": 12, "str_data": ["1,2"]}]
+    ),
 )
 def paddle_protobuf(choice, data):
-    serve(choice, paddle_grpc.read_request, data, write=paddle_grpc.write_reply)
+    serve(choice, paddle_messages.read_pipeline, data, write=paddle_grpc.write_reply)
 
 
 @body_target(
     {"tensor": [_LOD], "fetch_var_names": ["y"], "log_id": 1},
     {"tensor": [{"alias_name": "x", "data": ["a"]}]},
-    general.MESSAGES.new("Request", tensor=[_INTEGERS]),
+    paddle_messages.GENERAL_MESSAGES.new("Request", tensor=[_INTEGERS]),
 )
 def paddle_general(choice, data):
-    serve(choice, general.read_request, data, {"proto": not data.startswith(b"{")}, general.write_reply)
+    serve(
+        choice, paddle_messages.read_general, data, {"proto": not data.startswith(b"{")}, general.write_reply
+    )
 
 
 def _pictures():

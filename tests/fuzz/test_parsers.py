@@ -2,6 +2,7 @@
 
 import ast
 import os
+import platform
 import re
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import pytest
 from support import ROOT
 from support.soak import LONG, SEED, report
 
-ATHERIS = "atheris==3.0.0" if sys.version_info >= (3, 11) else "atheris==2.3.0"
+ATHERIS = "atheris==3.1.0"
 # Read, not imported: the targets change process-wide limits, and must first be imported under atheris.
 TARGETS = [
     node.name
@@ -25,7 +26,9 @@ TARGETS = [
 def results(request, package_files, demo, tmp_path_factory):
     folder = tmp_path_factory.mktemp("fuzz")
     chosen = [item.callspec.id for item in request.session.items if item.module is request.module]
-    path = os.pathsep.join(map(str, [ROOT / "tests", package_files(ATHERIS)]))
+    path = os.pathsep.join(
+        map(str, [ROOT / "tests", package_files(ATHERIS, python=platform.python_version())])
+    )
     flags = [f"-seed={SEED}", "-max_total_time=30" if LONG else "-runs=1000"]
     subprocess.run(
         [sys.executable, "-m", "fuzz.engine", folder, demo / "housing", " ".join(chosen), *flags],

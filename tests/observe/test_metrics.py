@@ -9,7 +9,7 @@ import pytest
 from models.plain import ABORT, RAISE, SLOW
 from support.gateway import npy, plain, wait_until
 from support.metrics import scrape
-from tensorgate.protocols.v2.grpc import MESSAGES
+from tensorgate.formats.v2_grpc import MESSAGES
 
 ROW = [1, 2, 3, 4]
 INFER = "/inference.GRPCInferenceService/ModelInfer"

@@ -58,7 +58,7 @@ def test_it_appears_and_serves(install, serve, tmp_path):
 
 
 def test_conflicting_requirements_get_an_environment(install, serve, tmp_path):
-    install('("numpy",)', '("numpy==1.26.4",), python="<3.13"')
+    install('("numpy",)', '("numpy==1.26.4",)')
     served = serve(tmp_path / "line.linear.npz")
     assert served.predict("line.linear", [1, 2]) == {"y": [[121]]}
     python = psutil.Process(served.describe("line.linear")["workers"][0]).cmdline()[0]

@@ -1,7 +1,7 @@
 import pytest
 
 from support.gateway import plain
-from tensorgate.contract.dtypes import DTYPES
+from tensorgate.tensors.dtypes import DTYPES
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from support.pictures import encoded
-from tensorgate.protocols.paddle.general import MESSAGES
+from tensorgate.formats.paddle_protobuf import GENERAL_MESSAGES as MESSAGES
 
 HOUSE = (
     "0.0137, -0.1136, 0.2553, -0.0692, 0.0582, -0.0727, -0.1583, "

@@ -9,9 +9,9 @@ import pytest
 
 from models.plain import RAISE
 from tensorgate import Client, GatewayError
-from tensorgate.protocols.paddle.grpc import MESSAGES as PADDLE
-from tensorgate.protocols.v2.grpc import MESSAGES as V2
-from tensorgate.protocols.v2.tensors import DATATYPES
+from tensorgate.formats.paddle_protobuf import PIPELINE_MESSAGES as PADDLE
+from tensorgate.formats.v2_grpc import MESSAGES as V2
+from tensorgate.formats.v2_tensors import DATATYPES
 
 
 def or_error(reply, read):

@@ -5,7 +5,7 @@ import socket
 import grpc
 
 from support.gateway import run
-from tensorgate.protocols.paddle.grpc import MESSAGES
+from tensorgate.formats.paddle_protobuf import PIPELINE_MESSAGES as MESSAGES
 
 CONFIG = """\
 http_port: {http}

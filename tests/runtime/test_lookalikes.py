@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from support.gateway import npy, plain
 from tensorgate import Client, GatewayError
-from tensorgate.protocols.v2.grpc import MESSAGES
+from tensorgate.formats.v2_grpc import MESSAGES
 from tensorgate.runtime.calls import Job, columns_of
 
 

@@ -8,8 +8,8 @@ import httpx
 import numpy as np
 
 from support.gateway import npy
-from tensorgate.protocols.paddle.grpc import MESSAGES as PADDLE
-from tensorgate.protocols.v2.grpc import MESSAGES as V2
+from tensorgate.formats.paddle_protobuf import PIPELINE_MESSAGES as PADDLE
+from tensorgate.formats.v2_grpc import MESSAGES as V2
 
 PATIENCE = 180
 

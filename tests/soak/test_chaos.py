@@ -27,13 +27,13 @@ TIMEOUT = 5
 
 
 @pytest.fixture
-def networks(oneflow_python, tmp_path):
+def networks(paddle_python, oneflow_python, tmp_path):
     np.save(tmp_path / "rows.npy", ROWS)
     exports = [
         subprocess.Popen(
             [python, MODELS / "soak_models.py", name, tmp_path, tmp_path / "rows.npy"], cwd=tmp_path
         )
-        for name, python in (("paddle", sys.executable), ("oneflow", oneflow_python))
+        for name, python in (("paddle", paddle_python), ("oneflow", oneflow_python))
     ]
     assert [export.wait() for export in exports] == [0, 0]
     return tmp_path

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from tensorgate.config.schema import ModelConfig
 from tensorgate.contract.request import Request, Value
-from tensorgate.contract.spec import TensorSpec
 from tensorgate.interface.interface import Interface
 from tensorgate.registry import Registry
+from tensorgate.tensors.spec import TensorSpec
 
 STEPS = Registry.discover().steps
 

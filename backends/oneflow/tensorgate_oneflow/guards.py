@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import oneflow as flow
 
-from tensorgate.contract.samples import FREE_SIZES, sample_tensors
 from tensorgate.errors import BadValue
 from tensorgate.runner import Array, Tensors, TensorSpec
+from tensorgate.tensors.samples import FREE_SIZES, sample_tensors
 from tensorgate_oneflow.network import Network
 from tensorgate_oneflow.tensors import Tensor
 

@@ -8,10 +8,10 @@ from functools import partial
 
 import numpy as np
 
-from tensorgate.contract.dtypes import dtype_name
-from tensorgate.contract.samples import difference, rounding_allowance, sample_tensors
-from tensorgate.contract.spec import BATCH
 from tensorgate.runner import Tensors
+from tensorgate.tensors.dtypes import dtype_name
+from tensorgate.tensors.samples import difference, rounding_allowance, sample_tensors
+from tensorgate.tensors.spec import BATCH
 from tensorgate_oneflow.network import Network
 
 Run = Callable[[Tensors], Tensors]

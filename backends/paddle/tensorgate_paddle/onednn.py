@@ -10,8 +10,8 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from tensorgate.contract.samples import FREE_SIZES, difference, sample_tensors
 from tensorgate.runner import Tensors
+from tensorgate.tensors.samples import FREE_SIZES, difference, sample_tensors
 from tensorgate_paddle.predictor import Predictor, Setup
 
 _ALLOWED_DIFFERENCE = 2e-3

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from tensorgate.contract.dtypes import numpy_dtype, objects
 from tensorgate.errors import suggest
 from tensorgate.runner import Array, LoadError, Signature, Tensors
+from tensorgate.tensors.dtypes import numpy_dtype, objects
 from tensorgate_paddle import native
 
 _INITIAL_GPU_POOL_MB = 256

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from tensorgate.contract.dtypes import DTYPES
 from tensorgate.runner import LoadError, ModelSource, Runner, Signature, Tensors
+from tensorgate.tensors.dtypes import DTYPES
 from tensorgate_paddle import native, onednn
 from tensorgate_paddle.files import find_combined_params, find_program, read_aliases
 from tensorgate_paddle.graph import Graph

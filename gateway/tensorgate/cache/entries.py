@@ -4,8 +4,6 @@ A process that uses a folder holds a shared lock on the folder itself. That need
 folder through a rename, and ends with the process, however that ends.
 """
 
-from __future__ import annotations
-
 import atexit
 import fcntl
 import hashlib

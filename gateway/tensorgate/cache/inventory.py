@@ -1,7 +1,5 @@
 """What the cache holds, and removing what no process holds."""
 
-from __future__ import annotations
-
 import fcntl
 import os
 import re

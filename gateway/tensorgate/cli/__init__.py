@@ -1,7 +1,5 @@
 """The `tensorgate` command. Each subcommand imports what it needs when it runs, so `--help` is instant."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -132,11 +130,12 @@ def migrate(**arguments: Any) -> None:
 
 
 @main.command()
-def backends() -> None:
+@click.option("--build", metavar="NAME", multiple=True, help="First build this backend's environment.")
+def backends(build: tuple[str, ...]) -> None:
     """List the backends, and whether each can run here."""
     from tensorgate.cli.backends import run_backends
 
-    run_backends()
+    run_backends(build)
 
 
 @main.group(invoke_without_command=True)

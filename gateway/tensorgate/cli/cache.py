@@ -1,7 +1,5 @@
 """`tensorgate cache` and `tensorgate cache prune`."""
 
-from __future__ import annotations
-
 import re
 import time
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """`tensorgate check`."""
 
-from __future__ import annotations
-
 import click
 
 from tensorgate.cli.startup import describe_once_loaded, open_gateway, print_served

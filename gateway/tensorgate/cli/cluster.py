@@ -1,10 +1,7 @@
 """`tensorgate serve --ray`."""
 
-from __future__ import annotations
-
 import logging
 import signal
-import sys
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -25,8 +22,6 @@ log = logging.getLogger(__name__)
 
 
 def run_on_cluster(target: str, weights: str | None, server: Mapping[str, Any], address: str) -> None:
-    if sys.version_info < (3, 11):
-        fail("--ray needs Python 3.11 or later, as the Ray that it uses does")
     if lacking := missing_extra("ray", "--ray"):
         fail(lacking)
     from tensorgate.cluster.plan import Plan

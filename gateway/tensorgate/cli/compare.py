@@ -1,7 +1,5 @@
 """`tensorgate compare`."""
 
-from __future__ import annotations
-
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,13 +12,13 @@ import numpy as np
 from tensorgate.cli.terminal import fail, print_table
 from tensorgate.config.document import ConfigError, Document
 from tensorgate.config.references import needed_for
-from tensorgate.contract.dtypes import Tensors, objects
-from tensorgate.contract.samples import Agreement, sample_tensors
-from tensorgate.contract.spec import TensorSpec
 from tensorgate.errors import GatewayError
 from tensorgate.interface.reader import ARRAYS
 from tensorgate.protocols.rest.dialect import body_reader
 from tensorgate.runtime.embedded import Embedded
+from tensorgate.tensors.dtypes import Tensors, objects
+from tensorgate.tensors.samples import Agreement, sample_tensors
+from tensorgate.tensors.spec import TensorSpec
 
 _GENERATED = 16
 

@@ -1,7 +1,5 @@
 """`tensorgate inspect`."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """`tensorgate predict`."""
 
-from __future__ import annotations
-
 import json
 import os
 import sys
@@ -17,7 +15,7 @@ from rich.progress import track
 from tensorgate.cli.terminal import fail, print_table
 from tensorgate.client import Client
 from tensorgate.errors import GatewayError
-from tensorgate.protocols.jsonvalues import dumps, jsonable
+from tensorgate.formats.json_values import dumps, jsonable
 
 _MAX_CELL = 100
 

@@ -1,7 +1,5 @@
 """`tensorgate schema`."""
 
-from __future__ import annotations
-
 import json
 
 import click

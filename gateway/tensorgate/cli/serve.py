@@ -1,7 +1,5 @@
 """`tensorgate serve`."""
 
-from __future__ import annotations
-
 import logging
 import sys
 from collections.abc import Callable, Mapping

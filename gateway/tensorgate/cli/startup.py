@@ -1,7 +1,5 @@
 """What the commands that load models have in common."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -12,9 +10,9 @@ import uvloop
 from tensorgate.cli.terminal import fail, print_table
 from tensorgate.config.document import ConfigError
 from tensorgate.config.loader import read_target
-from tensorgate.contract.spec import show_shape
 from tensorgate.runtime.config_source import ConfigSource
 from tensorgate.runtime.gateway import Gateway
+from tensorgate.tensors.spec import show_shape
 
 
 def open_gateway(target: str, weights: str | None, server: Mapping[str, Any]) -> Gateway:

@@ -1,7 +1,5 @@
 """Printing for the commands."""
 
-from __future__ import annotations
-
 import sys
 from typing import NoReturn
 

@@ -1,7 +1,5 @@
 """`Client` and `AsyncClient`."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import socket
@@ -18,7 +16,7 @@ import orjson
 from tensorgate.client.messages import Outputs, read_reply, write_request
 from tensorgate.client.transport import Address, Reply, Unreachable, retry_delay
 from tensorgate.errors import GatewayError, TimedOut
-from tensorgate.protocols.v2.tensors import HEADER_LENGTH
+from tensorgate.formats.v2_tensors import HEADER_LENGTH
 
 _READ_BYTES = 1 << 18
 _MAX_JOINED_BYTES = 1 << 16
@@ -59,7 +57,7 @@ class _Base:
 
     def _pause_after(self, outcome: Reply | BaseException, attempt: int) -> float:
         """Raises unless another try is due."""
-        if isinstance(outcome, TimeoutError | asyncio.TimeoutError):
+        if isinstance(outcome, TimeoutError):
             raise TimedOut(f"no reply within {self._timeout:g} s") from None
         reply = outcome if isinstance(outcome, Reply) else None
         if attempt >= self._retries or (delay := retry_delay(reply, attempt)) is None:
@@ -228,7 +226,7 @@ class AsyncClient(_Base):
                 outcome = await asyncio.wait_for(self._exchange(reused, pieces), self._timeout)
                 if outcome.status == 200:
                     return outcome
-            except (OSError, asyncio.TimeoutError) as error:
+            except (TimeoutError, OSError) as error:
                 if reused and isinstance(error, ConnectionError):
                     await self.close()
                     continue

@@ -1,7 +1,5 @@
 """A call's inputs as a version 2 request with binary tensors, and the reply as arrays."""
 
-from __future__ import annotations
-
 import io
 import os
 from collections.abc import Mapping, Sequence
@@ -11,8 +9,8 @@ from typing import Any
 import numpy as np
 import orjson
 
-from tensorgate.contract.dtypes import Array, cast, dtype_name, objects
-from tensorgate.protocols.v2 import tensors
+from tensorgate.formats import v2_tensors as tensors
+from tensorgate.tensors.dtypes import Array, cast, dtype_name, objects
 
 
 class Outputs(dict[str, Array]):

@@ -3,8 +3,6 @@
 The general libraries spend 0.3 to 1 ms on a call, which is several times what the gateway does.
 """
 
-from __future__ import annotations
-
 import random
 import ssl
 from collections.abc import Mapping

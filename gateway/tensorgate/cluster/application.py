@@ -1,7 +1,5 @@
 """The Ray Serve application for a config: an ingress, and a deployment for each model."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import partial
 from typing import Any

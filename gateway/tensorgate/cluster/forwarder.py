@@ -1,7 +1,5 @@
 """Sending requests to a model's deployment, many in each Ray call."""
 
-from __future__ import annotations
-
 import asyncio
 import contextvars
 import logging
@@ -105,7 +103,7 @@ class Forwarder:
             outcomes: list[Outcome] = await response
         except RayTaskError as error:
             _reject_all(batch, as_gateway_error(error))
-        except (RayServeException, asyncio.CancelledError):
+        except RayServeException, asyncio.CancelledError:
             response.cancel()  # or it would run once there is a replica, long after its refusal
             _reject_all(batch, self._no_replica())
         except RayError as error:

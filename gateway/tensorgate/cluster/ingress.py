@@ -1,7 +1,5 @@
 """The ingress deployment: the ordinary ASGI app, over models that run elsewhere."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 from collections.abc import Mapping
@@ -46,7 +44,7 @@ class ClusterGateway(Gateway):
             asyncio.create_task(deployment.follow(partial(self._mirror, name)))
             for name, deployment in self._deployments.items()
         ]
-        with suppress(asyncio.TimeoutError):
+        with suppress(TimeoutError):
             await asyncio.wait_for(self.all_reported(), _FIRST_REPORTS_SECONDS)
 
     async def all_reported(self) -> None:

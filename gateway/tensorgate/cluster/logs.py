@@ -1,7 +1,5 @@
 """Logging inside Ray's processes."""
 
-from __future__ import annotations
-
 import logging
 import os
 

@@ -3,8 +3,6 @@
 Ray pickles these objects, which are ours. What a client sent is bytes inside them, and is never unpickled.
 """
 
-from __future__ import annotations
-
 import pkgutil
 from dataclasses import dataclass
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """What a config means on a cluster: the part of it that each deployment gets, and what cannot work."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass

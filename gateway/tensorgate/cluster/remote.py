@@ -1,7 +1,5 @@
 """A model that runs elsewhere, as an ingress sees it."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import time
@@ -151,5 +149,5 @@ def _add(left: Any, right: Any, key: str = "") -> Any:
     if isinstance(left, dict):
         return {name: _add(left.get(name, 0), right.get(name, 0), name) for name in left | right}
     if isinstance(left, list):
-        return list(map(_add, left, right))
+        return list(map(_add, left, right, strict=False))
     return max(left, right) if key == "last_run" else left + right

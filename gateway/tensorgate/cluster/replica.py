@@ -1,7 +1,5 @@
 """A replica of a model's deployment: an ordinary gateway for that one model, called without HTTP."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import os

@@ -1,7 +1,5 @@
 """Deploying a config on a running cluster for as long as one command lasts."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """A YAML file as plain data, with the line of every key."""
 
-from __future__ import annotations
-
 import os
 import re
 from dataclasses import dataclass, field
@@ -66,7 +64,7 @@ class Document:
         except RecursionError:
             limits = f"more than {MAX_DEPTH} levels or {MAX_VALUES:,} values, the limit"
             raise ConfigError([document.fault((), f"the config has {limits}")]) from None
-        except (TypeError, AttributeError, LookupError, AssertionError):  # what ruamel.yaml does not foresee
+        except TypeError, AttributeError, LookupError, AssertionError:  # what ruamel.yaml does not foresee
             problem = "a key is not plain text, a tag does not fit its value, or a mapping merges itself"
             raise ConfigError([document.fault((), f"invalid YAML: {problem}")]) from None
         return document

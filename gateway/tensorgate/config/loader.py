@@ -1,7 +1,5 @@
 """From a config file, or one model's path, to a checked `Config`."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Mapping
@@ -13,7 +11,8 @@ from pydantic import ValidationError
 from tensorgate.config.document import ConfigError, Document
 from tensorgate.config.references import reference_faults
 from tensorgate.config.schema import RESERVED_NAMES, Config
-from tensorgate.locations import ARCHIVE_SUFFIX, split_attribute
+from tensorgate.fields import split_attribute
+from tensorgate.locations import ARCHIVE_SUFFIX
 
 
 def read_target(target: str, weights: str | None = None) -> Document:

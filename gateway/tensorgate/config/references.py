@@ -1,8 +1,6 @@
 """Faults in how a config's entries name each other. They are read from the raw data, so that no other
 fault hides them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import Any

@@ -1,7 +1,6 @@
 """Every key of the config."""
 
-from __future__ import annotations
-
+import os
 import re
 from collections.abc import Iterable, Mapping
 from graphlib import TopologicalSorter
@@ -9,15 +8,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
     Field,
-    ValidationInfo,
+    ValidatorFunctionWrapHandler,
     field_validator,
     model_validator,
 )
 
-from tensorgate.config.fields import (
-    HUB_PREFIX,
+from tensorgate.config.server import ServerConfig
+from tensorgate.fields import (
     Count,
     Duration,
     Location,
@@ -27,12 +25,9 @@ from tensorgate.config.fields import (
     lowercase,
     one_or_more,
 )
-from tensorgate.config.server import ServerConfig
-from tensorgate.contract.dtypes import DTYPES
-from tensorgate.errors import suggest
+from tensorgate.interface.settings import InputConfig, TensorConfig
 
-TEXT_FEEDS = ("ids", "segments", "positions", "mask")
-IMAGE_FEEDS = ("size", "original_size", "scale")
+OLDEST_WORKER_MINOR = 10
 RESERVED_NAMES = ("models", "health", "metrics", "openapi.json", "ui", "admin", "v1", "v2")
 
 
@@ -50,33 +45,6 @@ def _stage_name(name: str) -> str:
     return name
 
 
-def _dtype(name: str) -> str:
-    if name not in DTYPES:
-        raise ValueError(f"unknown dtype '{name}'; {suggest(name, DTYPES)}")
-    return name
-
-
-def _dim(dim: Any) -> int | str:
-    if isinstance(dim, str) and dim.isdigit():
-        dim = int(dim)
-    if (type(dim) is int and dim > 0) or (isinstance(dim, str) and re.fullmatch(r"[^\W\d]\S*", dim)):
-        return dim
-    raise ValueError("an axis is a positive size, or a name such as batch if it is free")
-
-
-def _layout(layout: str) -> str:
-    if not re.fullmatch(r"[A-Za-z]+", layout) or len(set(layout.upper())) < len(layout):
-        raise ValueError("a layout has one letter for each axis, as in NCHW")
-    return layout.upper()
-
-
-def _range(bounds: tuple[float, float]) -> tuple[float, float]:
-    if bounds[0] > bounds[1]:
-        raise ValueError("a range is [min, max]")
-    low, high = (int(bound) if bound.is_integer() else bound for bound in bounds)
-    return low, high
-
-
 def _device(name: str) -> str:
     if not (match := re.fullmatch(r"cpu|(?:gpu|cuda)(?::(\d+))?", name)):
         raise ValueError("a device is cpu, or gpu:N")
@@ -84,120 +52,6 @@ def _device(name: str) -> str:
 
 
 Name = Annotated[str, AfterValidator(_name)]
-Dtype = Annotated[str, AfterValidator(_dtype), BeforeValidator(lowercase.func, Literal[DTYPES])]
-Shape = tuple[Annotated[int | str, BeforeValidator(_dim)], ...]
-
-
-class StepConfig(Section):
-    """A step as `name`, or `name: options`. Its options are checked by the step's own class."""
-
-    name: str
-    options: dict[str, Any]
-
-    @classmethod
-    def parse(cls, entry: Any, info: ValidationInfo) -> Any:
-        if not info.context:  # checked before, and now on its way to a worker
-            return entry
-        if isinstance(entry, str):
-            entry = {entry: None}
-        if not isinstance(entry, dict) or len(entry) != 1:
-            raise ValueError(
-                "a step is a name, or one name with its options; give each step its own list item"
-            )
-        ((name, options),) = entry.items()
-        if ".py:" in name:
-            name, options = "function", {"path": name, "options": options or {}}
-        steps = info.context["steps"]
-        if name not in steps:
-            raise ValueError(f"unknown step '{name}'; {suggest(name, steps)}")
-        step = steps[name].model_validate(options, context=info.context)
-        return {"name": name, "options": step.model_dump(mode="json", by_alias=True, exclude_unset=True)}
-
-
-Steps = Annotated[tuple[Annotated[StepConfig, BeforeValidator(StepConfig.parse)], ...], one_or_more]
-
-
-class ImageConfig(Section):
-    color: Annotated[Literal["rgb", "bgr", "gray"], lowercase] = "rgb"
-    """The channels that the model was trained on."""
-    reduced_decoding: bool = False
-    """Decode a large JPEG at a smaller scale. This is faster, and changes the pixels."""
-
-    @classmethod
-    def expand(cls, value: Any) -> Any:
-        if isinstance(value, str):
-            return {"color": value}
-        return {} if value is None or value is True else value
-
-
-class TextConfig(Section):
-    tokenizer: Location
-    """A vocab.txt, a tokenizer.json, a folder with one, or a name on the hub."""
-    length: Count | None = None
-    """Pad and cut every text to this many tokens."""
-    max_length: Count | None = None
-    """Where to cut when there is no `length`; 512 by default."""
-    lowercase: bool | None = None
-    """For a vocab.txt; by default, if it has no capitals."""
-    template: str | None = None
-    """The special tokens around a text, such as `[CLS] $A [SEP]`."""
-    pairs: bool = False
-    """Each row is two texts."""
-
-    @classmethod
-    def expand(cls, value: Any) -> Any:
-        return {"tokenizer": value} if isinstance(value, str) else super().expand(value)
-
-    @field_validator("tokenizer", mode="before")
-    @classmethod
-    def _hub_name(cls, value: Any, info: ValidationInfo) -> Any:
-        name = str(value).removeprefix(HUB_PREFIX)
-        is_name = re.fullmatch(r"\w[\w.-]*/[\w.@-]+", name) and not name.lower().endswith((".txt", ".json"))
-        if is_name and info.context and not (info.context["base"] / name).exists():
-            return f"{HUB_PREFIX}{name}/tokenizer.json|vocab.txt"
-        return value
-
-
-class TensorConfig(Section):
-    tensor: str | None = None
-    """The model's own name for it, where that differs and the model has several."""
-    dtype: Dtype | None = None
-    """Needed where the model's files do not say."""
-    shape: Shape | None = None
-    """Sizes, and a name for each free axis, as in [batch, 3, 224, 224]."""
-    steps: Steps = ()
-    """What is done to it, in order."""
-
-
-class InputConfig(TensorConfig):
-    layout: Annotated[str, AfterValidator(_layout)] | None = None
-    """A letter for each axis, such as NCHW."""
-    range: Annotated[tuple[Number, Number], AfterValidator(_range)] | None = None
-    """[min, max], both inclusive. Other values are refused."""
-    columns: tuple[str, ...] | None = None
-    """The names by which a CSV file's header finds each value of a row."""
-    ragged: bool = False
-    """The second axis may differ from row to row, and may be empty."""
-    image: ImageConfig | None = None
-    """It takes pictures, as files or as pixels."""
-    text: TextConfig | None = None
-    """It takes text, and feeds the model its tokens."""
-    feeds: dict[str, str] = {}
-    """The model's further tensors that a picture or a text fills, by what each holds."""
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> InputConfig:
-        if self.text and (self.image or self.steps):
-            raise ValueError("a text input takes no `image` and no `steps`")
-        roles = TEXT_FEEDS if self.text else IMAGE_FEEDS if self.image else ()
-        for role in self.feeds.keys() - roles:
-            raise ValueError(f"this input cannot feed '{role}'; {suggest(role, roles)}")
-        return self
-
-    @field_validator("image", mode="before")
-    @classmethod
-    def _bare_image_key(cls, value: Any) -> Any:
-        return {} if value is None else value
 
 
 class BatchConfig(Section):
@@ -215,15 +69,37 @@ class BatchConfig(Section):
 
 class EnvironmentConfig(Section):
     python: Location | None = None
-    """An existing interpreter, or its environment's folder."""
+    """A version such as "3.12", or an existing interpreter or its environment's folder."""
     requirements: Annotated[tuple[str, ...], one_or_more] = ()
     """Packages to add to the backend's own, or to replace them."""
 
+    @field_validator("python", mode="wrap")
+    @classmethod
+    def _version_or_path(cls, value: Any, as_path: ValidatorFunctionWrapHandler) -> Any:
+        path = as_path(value)
+        version = re.fullmatch(r"(?i)(?:python ?)?(\d+)\.(\d+)(\.\d+)?", str(value).strip())
+        if type(value) is int:
+            raise ValueError('name one version, such as "3.12"')
+        if version is None or os.path.isfile(path) or os.path.isfile(f"{path}/bin/python"):
+            return path
+        # YAML reads an unquoted 3.10 as the number 3.1.
+        minor = 10 if isinstance(value, float) and value == 3.1 else int(version[2])
+        if version[1] != "3" or minor < OLDEST_WORKER_MINOR:
+            raise ValueError(f"a worker needs Python 3.{OLDEST_WORKER_MINOR} or later")
+        return f"3.{minor}{version[3] or ''}"
+
     @model_validator(mode="after")
-    def _only_one(self) -> EnvironmentConfig:
-        if self.python and self.requirements:
-            raise ValueError("give either an existing `python` or `requirements` to build from")
+    def _nothing_to_add_to_an_existing_one(self) -> EnvironmentConfig:
+        if self.python and self.requirements and not self.python_version:
+            raise ValueError(
+                "`requirements` are not added to an existing `python`; give a version, or only one"
+            )
         return self
+
+    @property
+    def python_version(self) -> str | None:
+        """`python`, where that is a version. A path is absolute by now."""
+        return self.python if self.python and self.python[0].isdigit() else None
 
 
 class ModelConfig(Section):

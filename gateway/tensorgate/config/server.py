@@ -1,7 +1,5 @@
 """The config's `server` section."""
 
-from __future__ import annotations
-
 import ipaddress
 import re
 from pathlib import Path
@@ -9,8 +7,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, model_validator
 
-from tensorgate.config.fields import Count, Duration, Location, Number, Section, Size, lowercase, one_or_more
 from tensorgate.contract.textfiles import read_text
+from tensorgate.fields import Count, Duration, Location, Number, Section, Size, lowercase, one_or_more
 
 
 def _secret(key: str) -> str:

@@ -1,17 +1,15 @@
 """Pictures for the console to show. These functions run in codec workers."""
 
-from __future__ import annotations
-
 import io
 from typing import Any
 
 import numpy as np
 import pybase64
 
-from tensorgate.contract.dtypes import Array, dtype_name
 from tensorgate.contract.request import Value
 from tensorgate.interface.image_input import ImageInput
 from tensorgate.interface.interface import Interface
+from tensorgate.tensors.dtypes import Array, dtype_name
 
 _LONGEST_SIDE = 1280
 

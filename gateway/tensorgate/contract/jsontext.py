@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import simdjson
 
-from tensorgate.contract.dtypes import Array
 from tensorgate.contract.literals import EXACT_FLOAT_LIMIT
 from tensorgate.errors import BadRequest, quote
 from tensorgate.limits import MAX_AXES, MAX_JSON_DEPTH
+from tensorgate.tensors.dtypes import Array
 
 # simdjson reports bad text and values that are not numbers with all of these.
 PARSE_ERRORS = (ValueError, TypeError, RuntimeError)

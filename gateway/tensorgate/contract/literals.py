@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from tensorgate.contract.dtypes import FLOATS, Array, check_integer_range, numpy_dtype, objects
 from tensorgate.errors import BadShape, BadValue, quote
 from tensorgate.limits import MAX_AXES
+from tensorgate.tensors.dtypes import FLOATS, Array, check_integer_range, numpy_dtype, objects
 
 EXACT_FLOAT_LIMIT = 2**53
 

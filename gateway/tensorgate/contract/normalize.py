@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from tensorgate.contract import npy
-from tensorgate.contract.dtypes import Array, cast, dtype_name, is_ragged, numpy_dtype, objects
 from tensorgate.contract.literals import from_lists, split_numbers
 from tensorgate.contract.request import Value
 from tensorgate.contract.shapes import fit
-from tensorgate.contract.spec import TensorSpec, show_shape
 from tensorgate.contract.tables import read_rows
 from tensorgate.errors import BadShape, BadValue
+from tensorgate.tensors.dtypes import Array, cast, dtype_name, is_ragged, numpy_dtype, objects
+from tensorgate.tensors.spec import TensorSpec, show_shape
 
 
 def normalize(spec: TensorSpec, value: Value, notes: list[str]) -> Array:

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from tensorgate.contract.dtypes import Array
 from tensorgate.contract.shapes import check_empty
 from tensorgate.errors import BadValue
+from tensorgate.tensors.dtypes import Array
 
 MAGIC = b"\x93NUMPY"
 

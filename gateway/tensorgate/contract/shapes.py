@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import combinations
 
-from tensorgate.contract.dtypes import Array
-from tensorgate.contract.spec import TensorSpec, show_shape
 from tensorgate.errors import BadShape, quote
+from tensorgate.tensors.dtypes import Array
+from tensorgate.tensors.spec import TensorSpec, show_shape
 
 Shape = tuple[int, ...]
 

@@ -14,9 +14,9 @@ import numpy as np
 from tensorgate.contract.jsontext import PARSE_ERRORS, parse_numbers
 from tensorgate.contract.literals import read_number, split_numbers
 from tensorgate.contract.shapes import fit
-from tensorgate.contract.spec import TensorSpec
 from tensorgate.contract.textfiles import decode_text
 from tensorgate.errors import BadInput, BadShape, BadValue, quote
+from tensorgate.tensors.spec import TensorSpec
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs"}
 _MISSING = re.compile(r"|NA|[Nn]/[Aa]|null|NULL|None|[-?]|#N/A|#[A-Z/0]+[!?]")

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from tensorgate.config.schema import InputConfig, TensorConfig
-from tensorgate.contract.spec import Signature, TensorSpec, show_shape
 from tensorgate.errors import Key, LoadError, suggest
 from tensorgate.interface.chain import Chain
 from tensorgate.interface.image_input import ImageInput, picture_layout
 from tensorgate.interface.inputs import Input, TensorInput, sent_before_steps
+from tensorgate.interface.settings import InputConfig, TensorConfig
 from tensorgate.interface.text_input import USUAL_NAMES, TextInput
 from tensorgate.steps.base import Step
+from tensorgate.tensors.spec import Signature, TensorSpec, show_shape
 
 Steps = Mapping[str, type[Step]]
 

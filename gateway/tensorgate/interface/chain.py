@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tensorgate.config.schema import StepConfig
-from tensorgate.contract.dtypes import Array
 from tensorgate.errors import GatewayError, Key, LoadError, ModelFailed, summarize
+from tensorgate.interface.settings import StepConfig
 from tensorgate.steps.base import Context, Place, Step
+from tensorgate.tensors.dtypes import Array
 
 log = logging.getLogger(__name__)
 

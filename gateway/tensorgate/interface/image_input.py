@@ -15,16 +15,16 @@ from typing import Any
 
 import numpy as np
 
-from tensorgate.contract.dtypes import Array, Tensors, objects
 from tensorgate.contract.normalize import normalize
 from tensorgate.contract.request import Value
-from tensorgate.contract.spec import TensorSpec, show_shape
 from tensorgate.errors import BadInput, BadShape, BadValue, Key, LoadError, TooLarge
 from tensorgate.interface.chain import Chain
 from tensorgate.interface.inputs import Input, describe_tensor
 from tensorgate.limits import MAX_TENSOR_BYTES
 from tensorgate.steps.base import Context, Frame
 from tensorgate.steps.geometry import Resize, SwapChannels
+from tensorgate.tensors.dtypes import Array, Tensors, objects
+from tensorgate.tensors.spec import TensorSpec, show_shape
 
 _TRIAL_SIZES = ((480, 640), (1100, 700))
 

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from tensorgate.contract.dtypes import FLOATS, Tensors
 from tensorgate.contract.normalize import normalize
 from tensorgate.contract.request import Value
-from tensorgate.contract.samples import sample_tensors
-from tensorgate.contract.spec import TensorSpec, show_shape
 from tensorgate.errors import LoadError
 from tensorgate.interface.chain import Chain
 from tensorgate.steps.base import Context, Step
+from tensorgate.tensors.dtypes import FLOATS, Tensors
+from tensorgate.tensors.samples import sample_tensors
+from tensorgate.tensors.spec import TensorSpec, show_shape
 
 _MAX_EXAMPLE_VALUES = 4096
 

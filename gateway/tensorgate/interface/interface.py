@@ -8,12 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorgate.config.schema import InputConfig, TensorConfig
-from tensorgate.contract.dtypes import Array, Tensors, cast, is_ragged, objects
 from tensorgate.contract.normalize import normalize
 from tensorgate.contract.request import Request
-from tensorgate.contract.samples import infer_specs, sample_tensors
-from tensorgate.contract.spec import BATCH, Signature, TensorSpec
 from tensorgate.errors import (
     BadRequest,
     BadShape,
@@ -27,9 +23,13 @@ from tensorgate.errors import (
 )
 from tensorgate.interface.binding import Steps, bind_inputs, bind_outputs
 from tensorgate.interface.inputs import Input, TensorInput, describe_tensor
+from tensorgate.interface.settings import InputConfig, TensorConfig
 from tensorgate.interface.text_input import TextInput
 from tensorgate.steps.base import Context
 from tensorgate.steps.user import Function
+from tensorgate.tensors.dtypes import Array, Tensors, cast, is_ragged, objects
+from tensorgate.tensors.samples import infer_specs, sample_tensors
+from tensorgate.tensors.spec import BATCH, Signature, TensorSpec
 
 _GIVEN_BY = {"@frame": "image", "@mask": "text"}
 
@@ -73,6 +73,11 @@ class Interface:
         """What inputs make beside the model's tensors, for the outputs."""
         reads = [name for step in closing for name in step.reads]
         self.output_tensors = list(dict.fromkeys([*(source.tensor.name for source in self.sources), *reads]))
+        self.step_classes = {
+            step.name: steps[step.name]
+            for entry in (*inputs.values(), *outputs.values())
+            for step in entry.steps
+        }
         self.heavy_inputs = any(entry.heavy for entry in self.inputs.values())
         self.heavy_outputs = any(step.heavy for step in closing)
         self.has_output_steps = bool(closing or texts)

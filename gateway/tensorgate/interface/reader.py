@@ -9,9 +9,9 @@ from functools import cache
 from time import perf_counter
 from typing import Any
 
-from tensorgate.contract.dtypes import Tensors, total_bytes
 from tensorgate.contract.request import Request, Value
 from tensorgate.interface.interface import Interface, Prepared
+from tensorgate.tensors.dtypes import Tensors, total_bytes
 
 BINARY_DISCOUNT = 32
 """How many bytes of a binary tensor cost as much to read as one of JSON: a view, and at most a cast."""

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorgate.config.schema import TextConfig
-from tensorgate.contract.dtypes import Array, Tensors
 from tensorgate.contract.normalize import check_values, normalize
 from tensorgate.contract.request import Value
-from tensorgate.contract.spec import BATCH, TensorSpec, show_shape
 from tensorgate.contract.textfiles import decode_text
 from tensorgate.errors import BadValue, Key, LoadError, TooLarge
 from tensorgate.interface.inputs import Input, describe_tensor
+from tensorgate.interface.settings import TextConfig
 from tensorgate.limits import MAX_TEXT_BYTES, MAX_TEXTS
+from tensorgate.tensors.dtypes import Array, Tensors
+from tensorgate.tensors.spec import BATCH, TensorSpec, show_shape
 
 if TYPE_CHECKING:
     from tensorgate.interface.tokens import Tokens

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
+from tokenizers import Encoding, Tokenizer, Truncation, models, normalizers, pre_tokenizers, processors
 
-from tensorgate.config.schema import TextConfig
 from tensorgate.contract.textfiles import read_text
-from tensorgate.interface.encoders import ClassicEncoder, CompiledEncoder, Encoded, Piece
+from tensorgate.interface.settings import TextConfig
 
 _BERT_SPECIALS = 2
 
@@ -25,36 +24,42 @@ class Tokens:
         else:
             tokenizer = _word_pieces(path, config.lowercase)
             template = template or "[CLS] $A [SEP]" + " $B:1 [SEP]:1" * config.pairs
-        encoder = CompiledEncoder if hasattr(tokenizer, "compile") else ClassicEncoder
-        self._encoder = encoder(tokenizer, config.pairs)
+        self._compiled = tokenizer.compile()
         self.limit = max_length
         if template:
             pieces = list(map(self._piece, template.split()))
-            self._encoder.use_template(pieces)
+            form = {"pair" if config.pairs else "single": pieces}
+            tokenizer.post_processor = processors.TemplateProcessing(**form)
+            self._compiled = tokenizer.compile()
             # BERT's readers keep room for [SEP] even where they add none.
             self.limit -= max(0, _BERT_SPECIALS - sum("ids" in piece for piece in pieces))
-        self.count = self._encoder.vocabulary.get_vocab_size()
-        pads = map(self._encoder.vocabulary.token_to_id, ("[PAD]", "<pad>"))
-        stated = self._encoder.pad_id
+        self.count = self._compiled.get_vocab_size()
+        pads = map(self._compiled.token_to_id, ("[PAD]", "<pad>"))
+        stated = tokenizer.padding.pad_id if tokenizer.padding else None
         self.pad_id = next((found for found in (stated, *pads) if found is not None), 0)
 
-    def _piece(self, text: str) -> Piece:
+    def _piece(self, text: str) -> Any:
+        """Part of a template: a `type_id`, with the `ids` of special tokens or the `seq` A or B."""
         word, _, segment = text.partition(":")
         if word in ("$A", "$B"):
             return {"seq": word[1], "type_id": int(segment or 0)}
-        if (token := self._encoder.vocabulary.token_to_id(word)) is None:
+        if (token := self._compiled.token_to_id(word)) is None:
             raise ValueError(f"the vocabulary has no {word}")
         return {"ids": [token], "type_id": int(segment or 0)}
 
-    def encode(self, texts: Sequence[Any]) -> tuple[list[Encoded], list[bool]]:
+    def encode(self, texts: Sequence[Any]) -> tuple[list[Encoding], list[bool]]:
         """Each text's tokens, and whether it was cut. A client's "[SEP]" is text like any other."""
-        encodings = self._encoder.encode(texts, self.limit + 1)
+        encodings = self._encode(texts, self.limit + 1)
         truncated = [len(encoding.ids) > self.limit for encoding in encodings]
         long = [text for text, cut in zip(texts, truncated, strict=True) if cut]
-        shorter = iter(self._encoder.encode(long, self.limit))
+        shorter = iter(self._encode(long, self.limit))
         return [
             next(shorter) if cut else found for found, cut in zip(encodings, truncated, strict=True)
         ], truncated
+
+    def _encode(self, texts: Sequence[Any], length: int) -> list[Encoding]:
+        rule = Truncation(length)
+        return self._compiled.encode_batch(texts, encode_special_tokens=True, padding=None, truncation=rule)
 
 
 def _word_pieces(path: Path, lowercase: bool | None) -> Tokenizer:

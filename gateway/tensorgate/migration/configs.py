@@ -1,7 +1,5 @@
 """Turning pipeline configs into models and listeners, and listing what is left to do by hand."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Mapping
@@ -40,7 +38,7 @@ class Migration:
             service = title if len(ops) == 1 else service
             try:
                 self._add_model(title, op, code.ops.get(name, OpCode()), document.base)
-            except (TypeError, ValueError, AttributeError):
+            except TypeError, ValueError, AttributeError:
                 raise ConfigError(
                     [document.fault(("op", name), "a setting here has the wrong type")]
                 ) from None

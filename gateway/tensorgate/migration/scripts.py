@@ -1,7 +1,5 @@
 """What a Paddle Serving service's Python says. It is parsed, and never run."""
 
-from __future__ import annotations
-
 import ast
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -33,7 +31,7 @@ def read_service(folder: Path, op_names: list[str]) -> ServiceCode:
     for script in sorted(folder.glob("*.py"), key=lambda script: len(script.name)):
         try:
             tree = ast.parse(script.read_bytes())
-        except (SyntaxError, ValueError):
+        except SyntaxError, ValueError:
             continue
         classes = {node.name: node for node in ast.walk(tree) if isinstance(node, ast.ClassDef)}
         service = ServiceCode()
@@ -60,7 +58,7 @@ def _calls(tree: ast.AST) -> list[tuple[str, ast.Call]]:
 def _literal(node: ast.AST) -> Any:
     try:
         return ast.literal_eval(node)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return None
 
 

@@ -1,7 +1,5 @@
 """The log's two forms, and what is kept out of both."""
 
-from __future__ import annotations
-
 import logging
 import re
 from collections.abc import Iterable

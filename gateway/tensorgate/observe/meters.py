@@ -1,7 +1,5 @@
 """Counts of requests as clients saw them end. Every label comes from the config or from our own code."""
 
-from __future__ import annotations
-
 import time
 from collections import Counter, defaultdict, deque
 from typing import Any

@@ -1,7 +1,5 @@
 """Where one request's time went. Only a request that is traced, or asks for its timing, has spans."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from time import perf_counter

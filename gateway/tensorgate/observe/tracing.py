@@ -1,7 +1,5 @@
 """OpenTelemetry, switched on and set up by its standard variables."""
 
-from __future__ import annotations
-
 import logging
 import os
 import time

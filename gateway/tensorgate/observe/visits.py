@@ -1,7 +1,5 @@
 """A request from its arrival to its reply, on any protocol: its id, its count, its timing and its trace."""
 
-from __future__ import annotations
-
 import logging
 import os
 import re

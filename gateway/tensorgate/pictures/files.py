@@ -10,9 +10,9 @@ import numpy as np
 import simplejpeg
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
-from tensorgate.contract.dtypes import Array
 from tensorgate.errors import BadImage, GatewayError
 from tensorgate.limits import check_pixels
+from tensorgate.tensors.dtypes import Array
 
 # Named one by one because Pillow would also hand PostScript to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from tensorgate.contract.dtypes import Array
+from tensorgate.tensors.dtypes import Array
 
 
 def look_up(pixels: Array, table: Array) -> Array:

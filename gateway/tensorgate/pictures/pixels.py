@@ -13,13 +13,13 @@ from PIL import Image
 
 from tensorgate.contract import npy
 from tensorgate.contract.base64text import decode_base64
-from tensorgate.contract.dtypes import Array, cast
 from tensorgate.contract.normalize import as_stated
 from tensorgate.contract.request import Value
 from tensorgate.contract.shapes import fit
-from tensorgate.contract.spec import TensorSpec, show_shape
 from tensorgate.errors import BadImage, BadShape, BadValue
 from tensorgate.pictures.files import decode_picture
+from tensorgate.tensors.dtypes import Array, cast
+from tensorgate.tensors.spec import TensorSpec, show_shape
 
 _ANY_PICTURES = TensorSpec("pictures", "uint8", ("n", "h", "w", "c"), layout="NHWC")
 _BASE64 = re.compile(rb"data:|[A-Za-z0-9+/_-]{32}")

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from tensorgate.contract.dtypes import Array
 from tensorgate.limits import check_pixels
+from tensorgate.tensors.dtypes import Array
 
 _OPENCV = {
     "nearest": cv2.INTER_NEAREST,

@@ -1,17 +1,12 @@
 """Which dialect a predict URL speaks, and the plan for a request in it."""
 
-from __future__ import annotations
-
-import zlib
-from collections.abc import Mapping
 from functools import lru_cache
 
 from starlette.requests import Request as HttpRequest
 
-from tensorgate.contract.request import Request
 from tensorgate.errors import BadRequest, TooLarge, quote
-from tensorgate.interface.interface import Interface
-from tensorgate.interface.reader import Reader, read_request
+from tensorgate.formats.compressed import read_compressed
+from tensorgate.interface.reader import Reader
 from tensorgate.limits import MAX_TENSOR_BYTES
 from tensorgate.protocols import v1
 from tensorgate.protocols.http import Dialect, Headers, Plan
@@ -24,7 +19,6 @@ from tensorgate.runtime.gateway import Gateway
 
 # Paddle Serving's /NAME/METHOD matches almost anything, so it comes last.
 _DIALECTS = (native.DIALECT, v2.DIALECT, v1.DIALECT, pipeline.DIALECT)
-_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
 
 def find_dialect(path: str) -> tuple[Dialect, str, str | None] | None:
@@ -67,16 +61,3 @@ def _inflating(reader: Reader, limit: int) -> Reader:
     """A small body may inflate to a large one, so none is read on the event loop."""
     options = {**reader.options, "inner": import_string(reader.read), "limit": str(int(limit))}
     return Reader(read_compressed, options, lambda body: MAX_TENSOR_BYTES)
-
-
-def read_compressed(body: bytes, options: Mapping[str, str], interface: Interface) -> Request:
-    inflater, limit = zlib.decompressobj(_GZIP_OR_ZLIB), int(options["limit"])
-    try:
-        plain = inflater.decompress(body, limit + 1)
-    except zlib.error:
-        raise BadRequest("the body is not in the compression that its Content-Encoding names") from None
-    if len(plain) > limit:
-        raise TooLarge(f"the body inflates to more than {limit} bytes, the limit (`server.max_body`)")
-    if not inflater.eof or inflater.unused_data:
-        raise BadRequest("the compressed body is cut short, or has data after its end")
-    return read_request(options["inner"], options, plain, interface)

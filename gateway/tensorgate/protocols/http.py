@@ -1,21 +1,21 @@
 """A predict request over HTTP, in any dialect. The ASGI route and the short lane are transports onto this."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tensorgate.contract.dtypes import Tensors
+from starlette.responses import Response
+
 from tensorgate.errors import GatewayError
+from tensorgate.formats.json_values import dumps
 from tensorgate.interface.reader import Reader
 from tensorgate.observe.visits import Watch
-from tensorgate.protocols.jsonvalues import dumps
 from tensorgate.protocols.replier import Facts as Facts
 from tensorgate.protocols.replier import Replier, WriteRows
 from tensorgate.runtime.calls import Target
 from tensorgate.runtime.codecs import Codecs
+from tensorgate.tensors.dtypes import Tensors
 
 JSON = "application/json"
 
@@ -23,6 +23,12 @@ Headers = Mapping[str, str]
 Reply = tuple[Headers, bytes]
 
 _ERROR_HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}, 503: {"retry-after": "1"}}
+
+
+def json_response(content: Any, ok: bool = True) -> Response:
+    return Response(
+        dumps(content), 200 if ok else 503, None if ok else {"retry-after": "1"}, "application/json"
+    )
 
 
 def write_error(error: GatewayError) -> tuple[int, Headers, bytes]:

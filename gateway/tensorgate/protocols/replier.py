@@ -1,16 +1,14 @@
 """Turning an answer into a reply, for HTTP and gRPC alike."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from time import perf_counter
 from typing import Any, Protocol
 
-from tensorgate.contract.dtypes import Tensors
 from tensorgate.errors import GatewayError
 from tensorgate.observe.visits import Visit
 from tensorgate.runtime.calls import Answer, Form
 from tensorgate.runtime.codecs import Codecs
+from tensorgate.tensors.dtypes import Tensors
 
 Facts = dict[str, Any]
 """The `model` and `version` that answered, the `notes` and `extras` of the request, and its options."""

@@ -1,9 +1,6 @@
 """KServe v1 and TensorFlow Serving's REST API."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Mapping
 from typing import Any
 
 import pybase64
@@ -11,34 +8,13 @@ from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.routing import Route
 
-from tensorgate.contract.dtypes import Array, Tensors
-from tensorgate.contract.jsontext import parse_json
-from tensorgate.contract.request import Request, Value
 from tensorgate.errors import BadRequest
-from tensorgate.interface.interface import Interface
+from tensorgate.formats.json_values import dumps, jsonable
+from tensorgate.formats.v1 import read_predict
 from tensorgate.interface.reader import Reader
-from tensorgate.protocols.http import Dialect, Facts, Reply, Wire
-from tensorgate.protocols.jsonvalues import dumps, json_response, jsonable, only_array, with_bytes
+from tensorgate.protocols.http import Dialect, Facts, Reply, Wire, json_response
 from tensorgate.runtime.gateway import Gateway
-
-
-def read_predict(body: bytes, options: Mapping[str, str], interface: Interface) -> Request:
-    document = parse_json(body, interface.takes_integers)
-    if not isinstance(document, dict) or ("instances" in document) == ("inputs" in document):
-        raise BadRequest("the body must be a JSON object with either `instances` or `inputs`")
-    by_row = "instances" in document
-    sent = document["instances" if by_row else "inputs"]
-    if by_row and isinstance(sent, list) and sent and _is_named(sent[0]):
-        if not all(isinstance(row, dict) and row.keys() == sent[0].keys() for row in sent):
-            raise BadRequest("every instance must name the same inputs")
-        sent = {name: [row[name] for row in sent] for name in sent[0]}
-    named = sent if _is_named(sent) else {interface.only_input(): sent}
-    values = {name: Value(with_bytes(data)) for name, data in named.items()}
-    return Request(values, numbers_at=only_array(body, values), extras=by_row)
-
-
-def _is_named(value: Any) -> bool:
-    return isinstance(value, dict) and value.keys() != {"b64"}
+from tensorgate.tensors.dtypes import Array, Tensors
 
 
 def write_predictions(facts: Facts, tensors: Tensors) -> Reply:

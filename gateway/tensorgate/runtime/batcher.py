@@ -1,7 +1,5 @@
 """Batch while busy, and let only the guilty request fail."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import time

@@ -1,19 +1,17 @@
 """What passes between a protocol and the core. Nothing here costs a task or a lock per request."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from tensorgate.contract.dtypes import Array, Tensors, total_bytes
 from tensorgate.errors import GatewayError
 from tensorgate.interface.interface import Prepared
 from tensorgate.interface.reader import Reader
 from tensorgate.observe.spans import Reading, Run, Span
 from tensorgate.runtime.tally import kinds_of
+from tensorgate.tensors.dtypes import Array, Tensors, count_rows, row_shapes, total_bytes
 
 _UNREAD, _NO_RUN = Reading(), Run()
 
@@ -43,11 +41,11 @@ class Form:
     @classmethod
     def of(cls, tensors: Tensors, prepared: Prepared) -> Form:
         """`tensors` are one of the prepared parts, or a slice of one."""
-        arrays = tensors.values()
-        first = next(iter(arrays))
-        key = tuple([array.shape[1:] for array in arrays])
-        rows = len(first) if first.ndim else 1
-        size, reading = sum(map(total_bytes, arrays)), Reading(prepared.seconds[0], prepared.seconds[1])
+        key, rows = row_shapes(tensors), count_rows(tensors)
+        size, reading = (
+            sum(map(total_bytes, tensors.values())),
+            Reading(prepared.seconds[0], prepared.seconds[1]),
+        )
         return cls(
             tuple(tensors), key, rows, size, prepared.outputs, prepared.notes, prepared.extras, reading
         )

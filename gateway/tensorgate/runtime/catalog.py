@@ -1,7 +1,5 @@
 """Everything that one reading of the config names. A reload builds another beside it, then swaps."""
 
-from __future__ import annotations
-
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Iterator

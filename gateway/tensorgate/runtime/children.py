@@ -1,7 +1,5 @@
 """Running a program to its end: an installer, a download or an export."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 from functools import partial

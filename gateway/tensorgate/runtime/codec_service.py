@@ -1,15 +1,13 @@
 """The service of a codec worker: the gateway's own heavy work, done away from its event loop."""
 
-from __future__ import annotations
-
 import pkgutil
 from typing import Any
 
-from tensorgate.contract.dtypes import Tensors
 from tensorgate.interface.interface import Interface
 from tensorgate.interface.reader import prepare_body
 from tensorgate.limits import MAX_PIXELS, ORDINARY_PIXELS, pixel_allowance
 from tensorgate.registry import Registry
+from tensorgate.tensors.dtypes import Tensors
 
 KEPT_INTERFACES = 256
 

@@ -4,8 +4,6 @@ They are processes, not threads: the JSON libraries hold the GIL, a decoder that
 takes only itself down, and their memory goes back to the system when they retire.
 """
 
-from __future__ import annotations
-
 import asyncio
 import itertools
 import logging
@@ -16,7 +14,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from tensorgate.contract.dtypes import Tensors, total_bytes
 from tensorgate.errors import GatewayError, LoadError, Unavailable, WorkerDied
 from tensorgate.interface.interface import Interface
 from tensorgate.limits import TooManyPixels
@@ -25,6 +22,7 @@ from tensorgate.runtime.codec_service import KEPT_INTERFACES
 from tensorgate.runtime.fleet import FAILED_STARTS_TO_GIVE_WAY
 from tensorgate.runtime.machine import usable_cores
 from tensorgate.runtime.process import Done, Launch, Worker, settle, thread_environ
+from tensorgate.tensors.dtypes import Tensors, total_bytes
 
 log = logging.getLogger(__name__)
 
@@ -126,6 +124,10 @@ class Codecs:
         except Exception as error:
             written = as_gateway_error(error)
         done(written)
+
+    @property
+    def has_workers(self) -> bool:
+        return bool(self._known)
 
     def warm_up(self) -> None:
         if not self._lives:

@@ -1,7 +1,5 @@
 """The config that a gateway serves, read with the steps that its plugins offer."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any

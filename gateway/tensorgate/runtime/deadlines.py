@@ -1,7 +1,5 @@
 """A limit on how long a request may take in all."""
 
-from __future__ import annotations
-
 import asyncio
 from dataclasses import dataclass
 from typing import Any

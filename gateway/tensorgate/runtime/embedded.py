@@ -1,21 +1,17 @@
 """A gateway inside another program, called without HTTP."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Coroutine, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import uvloop
 
 from tensorgate.config.document import Document
-from tensorgate.contract.dtypes import Tensors
 from tensorgate.interface.reader import ARRAYS, Reader
 from tensorgate.runtime.calls import Waiter
 from tensorgate.runtime.config_source import ConfigSource
 from tensorgate.runtime.gateway import Gateway
-
-T = TypeVar("T")
+from tensorgate.tensors.dtypes import Tensors
 
 
 class Embedded:
@@ -51,5 +47,5 @@ class Embedded:
 
         return self._run(call())
 
-    def _run(self, work: Coroutine[Any, Any, T]) -> T:
+    def _run[T](self, work: Coroutine[Any, Any, T]) -> T:
         return self._loop.run_until_complete(work)

@@ -1,11 +1,10 @@
 """Choosing, and where necessary building, the interpreter that a model's workers run in."""
 
-from __future__ import annotations
-
 import importlib.metadata
+import json
 import logging
-import os
 import platform
+import shutil
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,81 +14,142 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from tensorgate.cache.entries import borrowed, ensure, entry_for, hold_enclosing
+from tensorgate.cache.entries import ensure, entry_for, hold_enclosing
 from tensorgate.config.schema import EnvironmentConfig
 from tensorgate.errors import LoadError
 from tensorgate.plugin import Backend, ModelSource, Requirements
-from tensorgate.runtime.children import run_child
+from tensorgate.registry import Registry
+from tensorgate.runtime.decoders import OLDEST_DECODING_MINOR, decoder_requirements
+from tensorgate.runtime.installer import Unsatisfiable, ask_uv, run_uv
+from tensorgate.runtime.pythons import best_minors, minors_in
 
 log = logging.getLogger(__name__)
 
-_WORKER_PACKAGES = ("numpy", "ml-dtypes")
+WORKER_PACKAGES = ("numpy", "ml-dtypes")
 
 
 async def interpreter_for(backend: Backend, source: ModelSource, override: EnvironmentConfig) -> str:
-    if override.python is not None:
-        folder = Path(override.python)
-        hold_enclosing(folder)
-        return str(folder / "bin" / "python" if folder.is_dir() else folder)
+    if interpreter := named_interpreter(override):
+        hold_enclosing(Path(interpreter))
+        return interpreter
     if obstacle := backend.obstacle():
         raise LoadError(obstacle, ["backend"])
-    return await interpreter_with(backend.name, backend.requirements_for(source), override.requirements)
+    needs = backend.requirements_for(source)
+    if version := override.python_version:
+        narrowed = f"{needs.python},=={version}.*".lstrip(",")
+        if not minors_in(narrowed):
+            fault = f"the {backend.name} backend runs on Python {needs.python}, not on {version}"
+            raise LoadError(fault, ["environment", "python"])
+        needs = replace(needs, python=narrowed)
+    return await interpreter_with(backend.name, needs, override.requirements, not backend.runs_plain_code)
 
 
-async def interpreter_with(name: str, needs: Requirements, overrides: Sequence[str]) -> str:
+async def default_interpreter(backend: str) -> str:
+    """The interpreter of this backend's models, where their config asks for nothing else."""
+    source = ModelSource(Path())
+    found = Registry.discover(quiet=True).backend_for(backend, source)
+    return await interpreter_for(found, source, EnvironmentConfig())
+
+
+def named_interpreter(environment: EnvironmentConfig) -> str | None:
+    """The existing interpreter that a config names, if it names one."""
+    if environment.python is None or environment.python_version:
+        return None
+    path = Path(environment.python)
+    return str(path / "bin" / "python" if path.is_dir() else path)
+
+
+async def interpreter_with(
+    name: str, needs: Requirements, overrides: Sequence[str], decodes: bool = False
+) -> str:
     needs = replace(needs, packages=_merge(needs.packages, overrides))
-    return sys.executable if fits_here(needs) else await build(name, needs)
+    return sys.executable if fits_here(needs) else await build(name, needs, decodes)
 
 
 def fits_here(needs: Requirements) -> bool:
     return _python_fits(needs) and all(map(_is_installed, needs.packages))
 
 
-def folder_for(name: str, needs: Requirements) -> Path:
-    python = platform.python_version() if _python_fits(needs) else needs.python
-    identity = "\n".join([python, platform.machine(), *sorted(needs.packages)])
+def folder_for(name: str, needs: Requirements, decodes: bool) -> Path:
+    """The key is all that is asked for, so that the folder can be found without the package index."""
+    packages = sorted(_merge(WORKER_PACKAGES, needs.packages))
+    machine = [sys.version_info[:2], platform.machine()]
+    identity = json.dumps([machine, needs.python, packages, needs.uv_options, _decoders(needs, decodes)])
     return entry_for("environments", name, identity)
 
 
-async def build(name: str, needs: Requirements) -> str:
-    """The interpreter of a cached environment. It is built again if its Python has been uninstalled."""
-    folder = folder_for(name, needs)
+async def build(name: str, needs: Requirements, decodes: bool = False) -> str:
+    """The interpreter of a cached environment. It is built again if its Python has been uninstalled.
+
+    With `decodes`, it also gets the libraries that read bodies, if they fit beside its own packages.
+    """
+    folder = folder_for(name, needs, decodes)
+    needs = replace(needs, packages=_merge(WORKER_PACKAGES, needs.packages))
 
     async def fill(partial: Path) -> None:
         log.info("building the %s environment, once, in %s", name, folder)
         await _install(partial, needs)
+        if _decoders(needs, decodes):
+            await _add_decoders(partial, needs)
 
     return str(await ensure(folder, fill, proof="bin/python") / "bin" / "python")
 
 
 async def _install(folder: Path, needs: Requirements) -> None:
-    python = sys.executable if _python_fits(needs) else needs.python
-    create = ("venv", "--quiet", "--no-project", "--relocatable", "--allow-existing")
-    if not await run_uv(folder.parent, *create, "--python", python, str(folder)):
-        raise LoadError(
-            f"no Python {needs.python} is installed, and none could be downloaded; install one "
-            "(`uv python install`, pyenv or conda), or name an interpreter in `environment.python`",
-            ["environment"],
+    requirements = folder / "requirements.txt"
+    requirements.write_text("\n".join(needs.packages))
+    minors = await best_minors(
+        needs.python, requirements, [*map(package_name, needs.packages)], needs.uv_options
+    )
+    create = ("venv", "--quiet", "--no-project", "--relocatable", "--allow-existing", str(folder))
+    wanted = needs.python if len(minors_in(needs.python)) == 1 else f"3.{minors[0]}"
+    fault = (
+        f"no Python {wanted} is installed, and none could be downloaded; install one "
+        "(`uv python install`, pyenv or conda), or name an interpreter in `environment.python`"
+    )
+    for minor in minors:
+        is_ours = minor == sys.version_info.minor and _python_fits(needs)
+        python = sys.executable if is_ours else f"==3.{minor}.*,{needs.python}".rstrip(",")
+        if not await run_uv(folder.parent, *create, "--python", python):
+            continue
+        if await run_uv(folder.parent, *_install_command(folder, needs), "--", *needs.packages):
+            return
+        fault = f"could not install {', '.join(needs.packages)}; uv's reason is above"
+        for made in ("bin", "lib"):
+            shutil.rmtree(folder / made)
+    raise LoadError(fault, ["environment"])
+
+
+def _install_command(folder: Path, needs: Requirements) -> tuple[str, ...]:
+    return ("pip", "install", "--compile-bytecode", "--python", str(folder), *needs.uv_options)
+
+
+def _decoders(needs: Requirements, decodes: bool) -> dict[str, str]:
+    could_install = max(minors_in(needs.python), default=0) >= OLDEST_DECODING_MINOR
+    return decoder_requirements() if decodes and could_install else {}
+
+
+async def _add_decoders(folder: Path, needs: Requirements) -> None:
+    """The model's own packages keep their releases. Where that leaves no room, codec workers read for it."""
+    decoders = decoder_requirements()
+    frozen = (await ask_uv(folder.parent, "pip", "list", "--format=freeze", "--python", str(folder))).split()
+    kept = [line for line in frozen if package_name(line) not in decoders]
+    if any(line.startswith("opencv-") for line in kept):  # two builds would overwrite each other's files
+        return
+    constraints = folder / "constraints.txt"
+    constraints.write_text("\n".join(kept))
+    options = ("--constraints", str(constraints), *(f"--only-binary={name}" for name in decoders))
+    try:
+        await ask_uv(
+            folder.parent,
+            *_install_command(folder, needs),
+            *options,
+            "--",
+            *needs.packages,
+            *decoders.values(),
         )
-    packages = _merge(_WORKER_PACKAGES, needs.packages)
-    install = ("pip", "install", "--compile-bytecode", "--python", str(folder))
-    if not await run_uv(folder.parent, *install, *needs.uv_options, "--", *packages):
-        raise LoadError(
-            f"could not install {', '.join(needs.packages)}; uv's reason is above", ["environment"]
-        )
-
-
-async def run_uv(cwd: Path, *arguments: str) -> bool:
-    from uv import find_uv_bin
-
-    # pyenv's shims answer for versions that are not active, and then fail; its real interpreters work.
-    pyenv = Path(os.environ.get("PYENV_ROOT") or "~/.pyenv").expanduser()
-    folders = [*map(str, sorted(pyenv.glob("versions/*/bin"))), *os.get_exec_path()]
-    search = os.pathsep.join(folder for folder in folders if Path(folder).name != "shims")
-    # Installed files are links to uv's downloads, so pruning frees their space only if it can remove both.
-    with borrowed(entry_for("downloads", "uv", "")) as downloads:
-        environ = {"UV_PYTHON_SEARCH_PATH": search, "UV_CACHE_DIR": str(downloads), **os.environ}
-        return (await run_child(find_uv_bin(), *arguments, cwd=cwd, stdout=2, env=environ)).returncode == 0
+    except Unsatisfiable as error:
+        log.debug("the libraries that read bodies do not fit this environment:%s", error)
 
 
 def _python_fits(needs: Requirements) -> bool:
@@ -102,17 +162,17 @@ def _is_installed(line: str) -> bool:
         if wanted.marker and not wanted.marker.evaluate():
             return True
         version = importlib.metadata.version(wanted.name)
-    except (InvalidRequirement, importlib.metadata.PackageNotFoundError):
+    except InvalidRequirement, importlib.metadata.PackageNotFoundError:
         return False
     return not (wanted.url or wanted.extras) and wanted.specifier.contains(version, prereleases=True)
 
 
 def _merge(defaults: Sequence[str], overrides: Sequence[str]) -> tuple[str, ...]:
     """An override replaces the default for the same package."""
-    return tuple({_package_name(line): line for line in (*defaults, *overrides)}.values())
+    return tuple({package_name(line): line for line in (*defaults, *overrides)}.values())
 
 
-def _package_name(line: str) -> str:
+def package_name(line: str) -> str:
     try:
         return canonicalize_name(Requirement(line).name)
     except InvalidRequirement:

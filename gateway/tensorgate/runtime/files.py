@@ -1,14 +1,12 @@
 """The files behind a model's config entry: its numbered versions, and whether any has changed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from tensorgate.config.schema import ModelConfig
-from tensorgate.locations import split_attribute
+from tensorgate.fields import split_attribute
 from tensorgate.runner import ModelSource
 
 Stamp = frozenset[tuple[Path, int, int, int]]

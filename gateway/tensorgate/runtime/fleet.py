@@ -1,7 +1,5 @@
 """The supervised workers of one model."""
 
-from __future__ import annotations
-
 import asyncio
 import itertools
 import logging
@@ -92,7 +90,7 @@ class Fleet:
         """Brings running workers to `threads`. Returns whether the backend can."""
         try:
             return bool(await self.ask("set_threads", self.threads))
-        except (GatewayError, LoadError):
+        except GatewayError, LoadError:
             return False
 
     async def extend(self, factory: str, *arguments: Any, lazily: bool = False) -> None:

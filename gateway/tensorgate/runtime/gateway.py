@@ -1,7 +1,5 @@
 """What a config serves, through every change to it."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Sharing out the cores: threads while requests come one at a time, replicas while they queue."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import math

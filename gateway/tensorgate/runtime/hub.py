@@ -1,7 +1,5 @@
 """Replacing the `hf://` locations in a config with local paths."""
 
-from __future__ import annotations
-
 import os
 import sys
 from functools import partial
@@ -11,8 +9,8 @@ from typing import Any
 
 from tensorgate import locations
 from tensorgate.cache.entries import ensure, entry_for
-from tensorgate.config.fields import HUB_PREFIX
 from tensorgate.errors import Key, LoadError
+from tensorgate.fields import HUB_PREFIX, split_attribute
 from tensorgate.runtime.children import last_line, run_child
 
 _HUB_SETTINGS = ("HF_ENDPOINT", "HF_HOME", "HF_HUB_CACHE")
@@ -26,7 +24,7 @@ async def localize(data: Any, key: Key = ()) -> Any:
         return [await localize(value, (*key, index)) for index, value in enumerate(data)]
     if not (isinstance(data, str) and data.startswith(HUB_PREFIX)):
         return data
-    location, attribute = locations.split_attribute(data)
+    location, attribute = split_attribute(data)
     # The hub's own cache cannot tell whether it holds all of a folder without asking the hub. This link can.
     identity = repr([location, *map(os.environ.get, _HUB_SETTINGS)])
     folder = entry_for("hub", location.removeprefix(HUB_PREFIX), identity)

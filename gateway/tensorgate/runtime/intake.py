@@ -1,7 +1,5 @@
 """Reading a request's body: on the event loop if that is quick, and otherwise in a codec worker."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

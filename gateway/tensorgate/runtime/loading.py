@@ -1,11 +1,8 @@
 """Bringing a model from its config entry to serving: environment, worker, interface, probe."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import math
-import sys
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -14,7 +11,6 @@ from typing import Any
 from pydantic import ValidationError
 
 from tensorgate.config.schema import ModelConfig
-from tensorgate.contract.spec import Signature
 from tensorgate.errors import GatewayError, LoadError
 from tensorgate.interface.interface import Interface
 from tensorgate.plugin import Backend
@@ -22,6 +18,7 @@ from tensorgate.registry import Registry
 from tensorgate.runner import ModelSource
 from tensorgate.runtime import hub, probe
 from tensorgate.runtime.codecs import Codecs, Shared
+from tensorgate.runtime.decoders import decoder_requirements, obstacle_to_decoding, step_locations
 from tensorgate.runtime.engines.choice import Chooser
 from tensorgate.runtime.fleet import Fleet
 from tensorgate.runtime.governor import Governor, Share
@@ -31,6 +28,7 @@ from tensorgate.runtime.probe import Cost, Finding
 from tensorgate.runtime.serving import Serving
 from tensorgate.runtime.sources import find_source
 from tensorgate.runtime.trials import Trials
+from tensorgate.tensors.spec import Signature
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +39,7 @@ _BATCH_SECONDS = 0.1
 # An engine keeps kernels and buffers for every shape, so where shapes vary, each batch size costs much more.
 _BATCH_SECONDS_WITH_FREE_AXES = 0.045
 _PARALLEL_SECONDS = 7e-4
-_READER = "tensorgate.runtime.reading_host:ReadingHost"
+_READER = "tensorgate.interface.reading_host:ReadingHost"
 
 
 @dataclass(frozen=True)
@@ -62,6 +60,10 @@ class Loaded:
     batching: str
     """Why batching is on or off."""
     notes: list[str]
+    python: str
+    """The version that its workers run on."""
+    obstacle_to_decoding: str | None
+    """Why codec workers read its heavy bodies, where its own workers do not."""
 
 
 async def load_model(
@@ -75,9 +77,6 @@ async def load_model(
         name, config, backend, source, services.registry, services.environ
     ).choose()
     grows = not (config.replicas or backend.runs_plain_code or config.gpus)
-    workers_read = grows and placement.launch.python == sys.executable
-    if not workers_read and any(entry.image for entry in config.inputs.values()):
-        services.codecs.warm_up()
     fleet = Fleet(placement.launch, placement.runner, placement.source, config.gpus)
     cleanup.push_async_callback(fleet.close)
     loaded = await fleet.add()
@@ -96,6 +95,15 @@ async def load_model(
         **{side: entry.get(side, {}) for side in ("inputs", "outputs")},
     }
     draft = Interface(recipe, services.registry.steps)
+    installed = await fleet.ask("installed", list(decoder_requirements()))
+    obstacle = (
+        "plain code may hold state, which a picture that crashes a decoder would cost it"
+        if backend.runs_plain_code
+        else obstacle_to_decoding(draft, placement.launch.python, installed)
+    )
+    workers_read, steps = obstacle is None, step_locations(draft)
+    if not workers_read and draft.heavy_inputs and not draft.has_user_code:
+        services.codecs.warm_up()
     trials = Trials(name, draft, fleet, config.timeout)
     wants_batches = config.batch.enabled if config.batch else not backend.runs_plain_code
     if wants_batches or draft.has_output_steps or not backend.runs_plain_code:
@@ -109,15 +117,17 @@ async def load_model(
         cleanup.push_async_callback(codecs.close)
     is_heavy = draft.heavy_inputs or draft.heavy_outputs
     if workers_read and is_heavy:
-        await fleet.extend(_READER, recipe)
+        await fleet.extend(_READER, recipe, steps)
         recipe |= await fleet.ask("extension", "try_out", runs)
     else:
         recipe |= await codecs.ask(Shared(draft), "try_out", runs) if is_heavy else draft.try_out(runs)
     if workers_read:
-        await fleet.extend(_READER, recipe, lazily=not (is_heavy or draft.has_output_steps))
+        await fleet.extend(_READER, recipe, steps, lazily=not (is_heavy or draft.has_output_steps))
     await fleet.ask("tidy")
     await _add_replicas(fleet, (config.replicas or len(config.device)) - 1)
-    serving = Serving(name, Interface(recipe, services.registry.steps), fleet, policy, codecs, workers_read)
+    serving = Serving(
+        name, Interface(recipe, services.registry.steps), fleet, policy, codecs, workers_read, grows
+    )
     cleanup.push_async_callback(serving.quarantine.close)
     stated = config.batch and config.batch.max_size
     serving.slice_rows = stated or max(policy.max_rows, int(0.05 / cost.per_row) if cost else 1 << 62)
@@ -128,7 +138,7 @@ async def load_model(
     notes = [*loaded["notes"], *recipe["notes"]]
     for note in notes:
         log.info("[%s] %s", name, note)
-    return Loaded(serving, backend.name, engine, batching, notes)
+    return Loaded(serving, backend.name, engine, batching, notes, installed["python"], obstacle)
 
 
 async def _suggested(backend: Backend, source: ModelSource, signature: Signature, registry: Registry) -> Any:

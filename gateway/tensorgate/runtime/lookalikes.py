@@ -6,8 +6,6 @@ which passes `check_values` once. If that fails for any reason, each goes down t
 alone words the errors.
 """
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Callable
 from itertools import count, repeat

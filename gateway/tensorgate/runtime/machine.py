@@ -1,7 +1,5 @@
 """What this process may really use of the machine."""
 
-from __future__ import annotations
-
 import subprocess
 from contextlib import suppress
 from functools import cache
@@ -21,7 +19,7 @@ def usable_cores() -> int:
 def gpu_count() -> int:
     try:
         listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, timeout=30).stdout
-    except (OSError, subprocess.TimeoutExpired):
+    except OSError, subprocess.TimeoutExpired:
         return 0
     return sum(line.startswith("GPU ") for line in listing.splitlines())
 

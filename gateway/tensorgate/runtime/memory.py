@@ -1,7 +1,5 @@
 """Giving memory back: idle models, the budget, and workers that have grown too large."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import time

@@ -1,7 +1,5 @@
 """A model's name, and which of its versions answers to it."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Callable, Collection, Mapping
 from typing import Any

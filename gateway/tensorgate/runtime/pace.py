@@ -1,7 +1,5 @@
 """How large a model's batches are, and when one is due."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass

@@ -1,15 +1,13 @@
 """One request that runs as several jobs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tensorgate.contract.dtypes import Array, Tensors, is_ragged, objects
 from tensorgate.errors import GatewayError
 from tensorgate.runtime.calls import Answer, Caller, Form, Relay
+from tensorgate.tensors.dtypes import Array, Tensors, is_ragged, objects
 
 
 def slice_rows(tensors: Tensors, rows: int, size: int) -> list[Tensors]:

@@ -1,21 +1,19 @@
 """The two ways in which bodies can be alike but for their numbers."""
 
-from __future__ import annotations
-
 import random
 from abc import ABC, abstractmethod
 from dataclasses import replace
 
 import numpy as np
 
-from tensorgate.contract.dtypes import Array, cast
 from tensorgate.contract.jsontext import parse_numbers
 from tensorgate.contract.request import Request
-from tensorgate.contract.spec import TensorSpec
 from tensorgate.errors import GatewayError
 from tensorgate.interface.interface import Interface
 from tensorgate.interface.reader import Reader
 from tensorgate.runtime.calls import Caller, Job
+from tensorgate.tensors.dtypes import Array, cast
+from tensorgate.tensors.spec import TensorSpec
 
 NUMBER_TEXT = b"0123456789.+-eE \t\r\n"
 

@@ -1,14 +1,12 @@
 """A pipeline's contract, which follows from its stages', and the mismatches that refuse it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
 from tensorgate.config.schema import PipelineConfig
 from tensorgate.contract.shapes import fit
-from tensorgate.contract.spec import BATCH, TensorSpec, show_shape
 from tensorgate.errors import BadShape, Key, LoadError, suggest
+from tensorgate.tensors.spec import BATCH, TensorSpec, show_shape
 
 Facts = Mapping[str, Any]
 

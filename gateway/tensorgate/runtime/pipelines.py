@@ -1,7 +1,5 @@
 """A name that answers with a graph of models."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from tensorgate.config.schema import PipelineConfig
-from tensorgate.contract.dtypes import Array, Tensors, numpy_dtype
 from tensorgate.errors import GatewayError, LoadError, ModelFailed, Unavailable
 from tensorgate.interface.interface import Interface, Prepared
 from tensorgate.interface.reader import ARRAYS, Reader
@@ -21,6 +18,7 @@ from tensorgate.runtime.intake import Intake
 from tensorgate.runtime.parts import Gather
 from tensorgate.runtime.pipeline_plan import pipeline_recipe
 from tensorgate.runtime.tally import Tally
+from tensorgate.tensors.dtypes import Array, Tensors, numpy_dtype
 
 
 class Pipeline:

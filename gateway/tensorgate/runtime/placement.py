@@ -1,16 +1,16 @@
 """How a model's workers are started."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from tensorgate.config.schema import ModelConfig
 from tensorgate.plugin import Backend
 from tensorgate.runner import ModelSource
 from tensorgate.runtime.environments import interpreter_for
 from tensorgate.runtime.machine import usable_cores
+from tensorgate.runtime.missing_modules import advise
 from tensorgate.runtime.process import Launch, thread_environ
 from tensorgate.worker.allocator import HUGE_PAGES
 
@@ -39,5 +39,6 @@ async def place(
         await interpreter_for(backend, source, config.environment),
         [backend.runner],
         logging.INFO if backend.runs_plain_code else logging.DEBUG,
+        partial(advise, backend, source, config.environment),
     )
     return Placement(launch, backend.runner, source)

@@ -1,7 +1,5 @@
 """Finding out at load whether a model's rows affect each other, and how large its batches should be."""
 
-from __future__ import annotations
-
 import enum
 import math
 from collections.abc import Awaitable, Callable, Sequence
@@ -10,11 +8,11 @@ from itertools import combinations
 
 import numpy as np
 
-from tensorgate.contract.dtypes import Tensors, dtype_name, is_ragged
-from tensorgate.contract.samples import FREE_SIZES, difference, rounding_allowance, sample_tensors
-from tensorgate.contract.spec import TensorSpec
 from tensorgate.errors import GatewayError, TimedOut, WorkerDied
 from tensorgate.runtime.pace import SLOW_SECONDS
+from tensorgate.tensors.dtypes import Tensors, dtype_name, is_ragged
+from tensorgate.tensors.samples import FREE_SIZES, difference, rounding_allowance, sample_tensors
+from tensorgate.tensors.spec import TensorSpec
 
 Run = Callable[[Tensors], Awaitable[Tensors]]
 
@@ -42,7 +40,7 @@ async def first_working_size(run: Run, specs: Sequence[TensorSpec]) -> int | Non
     for free in FREE_SIZES if has_free_axes else FREE_SIZES[:1]:
         try:
             await run(sample_tensors(specs, 1, free))
-        except (WorkerDied, TimedOut):
+        except WorkerDied, TimedOut:
             return None
         except GatewayError:
             continue

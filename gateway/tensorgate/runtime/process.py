@@ -1,7 +1,5 @@
 """One worker process, from the gateway's side."""
 
-from __future__ import annotations
-
 import asyncio
 import importlib.util
 import json
@@ -21,7 +19,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tensorgate.errors import GatewayError, LoadError, TimedOut, WorkerDied
+from tensorgate.errors import GatewayError, Key, LoadError, TimedOut, WorkerDied
 from tensorgate.observe.logs import holds_secret, without_tensors
 from tensorgate.runtime.machine import is_stopped
 from tensorgate.worker import bootstrap
@@ -51,6 +49,8 @@ class Launch:
     modules: Sequence[str] = ()
     """Import strings whose packages the worker takes from the gateway's installation."""
     log_level: int = logging.INFO
+    advise: Callable[[str], str] | None = None
+    """Says what to do about a module that the worker could not import."""
 
     def command(self, descriptors: list[int]) -> list[str]:
         names = {name.partition(":")[0].partition(".")[0] for name in (self.service, *self.modules)}
@@ -179,20 +179,27 @@ class Worker(asyncio.SubprocessProtocol):
     def _receive(self) -> None:
         try:
             status, result, detail = self._channel.receive()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             # Wait for the exit status, unless the process closed its socket and lives on.
             self._hang_up()
             self._loop.call_later(_STOP_SECONDS, self.kill)
             return
         if status == "ok":
             self.seconds, self.model_seconds = detail
-        elif status == "load":
-            result = LoadError(result, detail)
+            self._finish(result)
         else:
-            result = GatewayError.from_code(status, result)
-            if detail:
-                log.error("[%s] %s", self._launch.label, without_tensors(detail.rstrip()))
-        self._finish(result)
+            self._finish(self._failure(status, result, **detail))
+
+    def _failure(
+        self, code: str, message: str, key: Key = (), traceback: str = "", missing: str | None = None
+    ) -> Exception:
+        advice = self._launch.advise(missing) if missing and self._launch.advise else None
+        if code == "load":
+            return LoadError(f"{message}; {advice}", ["environment"]) if advice else LoadError(message, key)
+        if traceback:
+            text = "; ".join(filter(None, [without_tensors(traceback.rstrip()), advice]))
+            log.error("[%s] %s", self._launch.label, text)
+        return GatewayError.from_code(code, message)
 
     def _begin(self, done: Done, timeout: float) -> None:
         self._done, self._timeout, self._due = done, timeout, time.monotonic() + timeout

@@ -5,8 +5,6 @@ ones is given a worker of its own. It is not refused, since behind a proxy, or w
 innocent callers look like one client.
 """
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import time

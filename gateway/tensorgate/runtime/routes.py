@@ -1,7 +1,5 @@
 """A name that spreads its requests over other names."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 import random

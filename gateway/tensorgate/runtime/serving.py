@@ -1,7 +1,5 @@
 """A loaded model's path for a request: read and prepare it, queue it, finish its outputs, answer."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 from time import perf_counter
@@ -9,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from tensorgate.contract.dtypes import Tensors, total_bytes
 from tensorgate.errors import GatewayError, ModelFailed, TooLarge
 from tensorgate.interface.interface import Interface, Prepared
 from tensorgate.interface.reader import Reader
@@ -21,10 +18,12 @@ from tensorgate.runtime.codecs import Codecs, import_string
 from tensorgate.runtime.fleet import Fleet
 from tensorgate.runtime.intake import Intake
 from tensorgate.runtime.lookalikes import Lookalikes
+from tensorgate.runtime.machine import usable_cores
 from tensorgate.runtime.pace import Policy
 from tensorgate.runtime.parts import Gather, slice_rows
 from tensorgate.runtime.process import Worker
 from tensorgate.runtime.quarantine import Quarantine
+from tensorgate.tensors.dtypes import Tensors, total_bytes
 from tensorgate.worker.channel import Rows
 
 _INLINE_OUTPUT_BYTES = 256 << 10
@@ -40,8 +39,12 @@ class Serving:
         policy: Policy,
         codecs: Codecs,
         workers_read: bool,
+        grows: bool,
     ) -> None:
-        """With `workers_read`, the fleet's workers have a `ReadingHost` as their extension."""
+        """With `workers_read`, the fleet's workers have a `ReadingHost` as their extension.
+
+        `grows` says that the fleet gains workers under load, until it uses every core.
+        """
         self.name = name
         self.version = "1"
         self.interface = interface
@@ -51,7 +54,8 @@ class Serving:
         self.slice_rows = 0
         """A request with more rows than this runs in slices, while batching is on."""
         self._workers_read = workers_read
-        self._workers_finish = workers_read and interface.has_output_steps
+        self._leaves_cores = not grows and fleet.size < usable_cores()
+        self._workers_finish = workers_read and interface.has_output_steps and not self._leaves_cores
         self._codecs = codecs
         self._finishing = 0
         self._intake = Intake(interface, codecs)
@@ -84,12 +88,20 @@ class Serving:
         elif (
             self._workers_read
             and max(size := reader.size(body), reader.cost(body)) <= _MAX_BYTES_READ_BY_MODEL
+            and not (self._leaves_cores and self._needs_help_reading())
         ):
             self._enqueue([Job(caller, Form((), reader, 1, size, (), {}), (body,))])
         elif refusal := self._refusal():
             caller.reject(refusal)
         else:
             self._intake.read_in_codec(reader, body, caller, self._start)
+
+    def _needs_help_reading(self) -> bool:
+        """A fixed fleet with a backlog would otherwise decode on its few cores while the rest are idle."""
+        if self.batcher.queued + self._intake.waiting < self.fleet.size:
+            return False
+        self._codecs.warm_up()
+        return self._codecs.has_workers
 
     def _start(self, prepared: Prepared, caller: Caller) -> Job | None:
         """Queues the request, and returns its job if it is just one."""
@@ -157,7 +169,7 @@ class Serving:
         if isinstance(reader := jobs[0].form.key, Reader):
             if ran := self._sort_out(reader, jobs, result[0]):
                 rest -= sum(job.form.reading.parse + job.form.reading.steps for job in ran)
-                self._answer(ran, result[1], Run(model, rest * self._workers_finish))
+                self._answer(ran, result[1], Run(model, rest * self.interface.has_output_steps))
         elif self._workers_finish:
             self._answer(jobs, result, Run(model, rest))
         else:

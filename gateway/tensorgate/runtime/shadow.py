@@ -1,7 +1,5 @@
 """A second model that gets a copy of a route's traffic, and how the two compare."""
 
-from __future__ import annotations
-
 import asyncio
 import math
 import time
@@ -10,11 +8,11 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
-from tensorgate.contract.dtypes import Tensors, total_bytes
-from tensorgate.contract.samples import Agreement
 from tensorgate.errors import GatewayError
 from tensorgate.interface.reader import Reader
 from tensorgate.runtime.calls import Answer, Caller, Endpoint, Form, Relay
+from tensorgate.tensors.dtypes import Tensors, total_bytes
+from tensorgate.tensors.samples import Agreement
 
 _MAX_IN_FLIGHT = 8
 # Answers are compared on the event loop, so of a larger one only the first rows are.

@@ -1,7 +1,5 @@
 """From a model's config entry to the files, and the backend, that a worker loads."""
 
-from __future__ import annotations
-
 import asyncio
 import tarfile
 import zipfile
@@ -10,14 +8,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from tensorgate.cache.entries import ensure, entry_for, hold_enclosing
-from tensorgate.config.schema import InputConfig, ModelConfig, TensorConfig
-from tensorgate.contract.spec import BATCH
+from tensorgate.config.schema import ModelConfig
 from tensorgate.errors import LoadError
-from tensorgate.locations import ARCHIVE_SUFFIX, split_attribute
+from tensorgate.fields import split_attribute
+from tensorgate.interface.settings import InputConfig, TensorConfig
+from tensorgate.locations import ARCHIVE_SUFFIX
 from tensorgate.plugin import Backend
 from tensorgate.registry import Registry
 from tensorgate.runner import Declared, ModelSource
 from tensorgate.runtime.machine import gpu_count
+from tensorgate.tensors.spec import BATCH
 
 
 async def find_source(config: ModelConfig, registry: Registry) -> tuple[Backend, ModelSource]:
@@ -71,11 +71,9 @@ def _unpack(archive: Path, folder: Path) -> None:
     if archive.suffix.lower() == ".zip":
         with zipfile.ZipFile(archive) as zipped:
             zipped.extractall(folder, [name for name in zipped.namelist() if not name.startswith("__MACOSX")])
-    elif not hasattr(tarfile, "data_filter"):
-        raise tarfile.TarError("this Python cannot do so safely; use 3.10.12, 3.11.4 or later, or unpack it")
     else:
         with tarfile.open(archive) as tar:
-            tar.extractall(folder, [m for m in tar if not Path(m.name).name.startswith("._")], filter="data")
+            tar.extractall(folder, [m for m in tar if not Path(m.name).name.startswith("._")])
 
 
 def _model_within(path: Path, registry: Registry) -> Path:

@@ -1,7 +1,5 @@
 """A model's running totals. They are kept for each batch, so they cost next to nothing for each request."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache

@@ -1,11 +1,7 @@
 """Runs of made-up inputs at load, one at a time, that survive a crash as any request would."""
 
-from __future__ import annotations
-
 from typing import Any
 
-from tensorgate.contract.dtypes import Tensors
-from tensorgate.contract.samples import sample_tensors
 from tensorgate.errors import GatewayError
 from tensorgate.interface.interface import Interface, Prepared
 from tensorgate.runtime import probe
@@ -14,6 +10,8 @@ from tensorgate.runtime.calls import Answer, Form, Job, Waiter
 from tensorgate.runtime.fleet import LOAD_SECONDS, Fleet
 from tensorgate.runtime.pace import Policy
 from tensorgate.runtime.process import Worker
+from tensorgate.tensors.dtypes import Tensors
+from tensorgate.tensors.samples import sample_tensors
 
 
 class Trials:

@@ -1,7 +1,5 @@
 """One version of a model through its life: unloaded, loading, ready, draining, failed."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import time
@@ -208,6 +206,11 @@ class Version:
                 "enabled": bool(max_rows),
                 "max_size": max_rows or None,
                 "reason": self.loaded.batching,
+            },
+            "python": self.loaded.python,
+            "decoding": {
+                "in_worker": self.loaded.obstacle_to_decoding is None,
+                "reason": self.loaded.obstacle_to_decoding,
             },
             "workers": [worker.pid for worker in serving.fleet.workers if worker.alive],
             "threads": serving.fleet.threads,

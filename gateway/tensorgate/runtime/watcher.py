@@ -1,7 +1,5 @@
 """Reloading when the config or a model's files change."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 from contextlib import aclosing, suppress

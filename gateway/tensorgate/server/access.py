@@ -1,7 +1,5 @@
 """Who may call the gateway. Every protocol and transport asks this one object."""
 
-from __future__ import annotations
-
 import hashlib
 import hmac
 import ipaddress
@@ -11,9 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from tensorgate.config.fields import read_duration
 from tensorgate.config.server import KeyConfig
 from tensorgate.errors import BadRequest, Forbidden, GatewayError, RateLimited, Unauthorized, quote
+from tensorgate.fields import read_duration
 from tensorgate.interface.reader import Reader
 from tensorgate.observe.logs import keep_secret
 from tensorgate.observe.visits import new_id

@@ -1,14 +1,12 @@
 """Management over HTTP. It acts only on what the config names: no path or code comes over the wire."""
 
-from __future__ import annotations
-
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
 from tensorgate.contract.jsontext import parse_json
 from tensorgate.errors import BadRequest
-from tensorgate.protocols.jsonvalues import json_response
+from tensorgate.protocols.http import json_response
 from tensorgate.runtime.gateway import Gateway
 from tensorgate.server.access import Access
 

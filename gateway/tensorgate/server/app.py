@@ -1,7 +1,5 @@
 """The ASGI app."""
 
-from __future__ import annotations
-
 import asyncio
 import re
 from collections.abc import AsyncIterator
@@ -21,6 +19,7 @@ from starlette.types import ASGIApp, Lifespan, Receive, Scope, Send
 
 from tensorgate.config.loader import read_target
 from tensorgate.errors import GatewayError, MethodNotAllowed, NotFound, quote
+from tensorgate.formats.v2_tensors import HEADER_LENGTH
 from tensorgate.observe.visits import REQUEST_ID, refuse
 from tensorgate.protocols import v1
 from tensorgate.protocols.dialects import find_dialect
@@ -28,7 +27,6 @@ from tensorgate.protocols.http import write_error
 from tensorgate.protocols.rest.openapi import openapi_routes
 from tensorgate.protocols.rest.routes import rest_routes
 from tensorgate.protocols.v2 import rest as v2
-from tensorgate.protocols.v2.tensors import HEADER_LENGTH
 from tensorgate.runtime.config_source import ConfigSource
 from tensorgate.runtime.gateway import Gateway
 from tensorgate.server.access import EVERY_MODEL, Access

@@ -1,7 +1,5 @@
 """The console's routes: its files, and the pictures that only the gateway can make."""
 
-from __future__ import annotations
-
 import asyncio
 from pathlib import Path
 
@@ -17,7 +15,7 @@ from tensorgate.errors import BadRequest, NotFound, Overloaded, Unavailable, quo
 from tensorgate.interface.image_input import ImageInput
 from tensorgate.interface.interface import Interface
 from tensorgate.protocols.dialects import receive_body
-from tensorgate.protocols.jsonvalues import json_response
+from tensorgate.protocols.http import json_response
 from tensorgate.runtime.codecs import Shared, import_string
 from tensorgate.runtime.gateway import Gateway
 from tensorgate.server.access import Access

@@ -1,7 +1,5 @@
 """Limits on HTTP connections: how many, how slow, and how much they may all be sending at once."""
 
-from __future__ import annotations
-
 import asyncio
 import resource
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """One gRPC call, as its handler's way into the gateway and as the core's caller."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Sequence
 from copy import copy
@@ -10,7 +8,7 @@ from typing import Any
 
 from tensorgate.errors import BadRequest, ClientLeft, GatewayError, TooSlow
 from tensorgate.observe.visits import Watch, refuse
-from tensorgate.protocols.protobuf import Method
+from tensorgate.protocols.grpc import Method
 from tensorgate.protocols.replier import Replier
 from tensorgate.runtime.calls import Admission
 from tensorgate.runtime.gateway import Gateway

@@ -1,7 +1,5 @@
 """The gRPC listeners."""
 
-from __future__ import annotations
-
 import asyncio
 import inspect
 import os
@@ -15,9 +13,10 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from tensorgate.errors import GatewayError, NotFound
+from tensorgate.formats.protobuf import POOL
 from tensorgate.limits import MAX_HEAD_BYTES
+from tensorgate.protocols.grpc import Service
 from tensorgate.protocols.paddle import grpc as paddle
-from tensorgate.protocols.protobuf import POOL, Service
 from tensorgate.protocols.v2 import grpc as v2
 from tensorgate.runtime.calls import as_gateway_error
 from tensorgate.runtime.gateway import Gateway

@@ -1,7 +1,5 @@
 """Which request heads the short lane may take, and what they mean."""
 
-from __future__ import annotations
-
 import httptools
 
 from tensorgate.errors import GatewayError
@@ -42,7 +40,7 @@ class Heads:
                 return None
             admission = self._access.gate(self._gateway.find(*match[1:]), headers)
             plan = plan_request(self._gateway, match[1], admission, match[0], query, headers)
-        except (httptools.HttpParserError, httptools.HttpParserUpgrade, UnicodeDecodeError, GatewayError):
+        except httptools.HttpParserError, httptools.HttpParserUpgrade, UnicodeDecodeError, GatewayError:
             return None
         finally:
             del request.parser

@@ -4,8 +4,6 @@ It takes only plain requests that are already admitted. Everything else, from a 
 refused key, goes to uvicorn's own parser and the ASGI app, on the same connection.
 """
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Mapping
 from typing import Any

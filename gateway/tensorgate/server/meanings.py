@@ -1,19 +1,14 @@
 """What requests' headers mean. Clients repeat them, so each set is worked out once."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping
-from typing import TypeVar
 
 from tensorgate.observe.visits import ONE_OFF_HEADERS
 from tensorgate.runtime.gateway import Gateway
 
 _MAX_KNOWN = 2048
 
-Meaning = TypeVar("Meaning")
 
-
-class Meanings(dict[Hashable, Meaning]):
+class Meanings[Meaning](dict[Hashable, Meaning]):
     def __init__(self, gateway: Gateway) -> None:
         gateway.on_reload.append(self.clear)
 

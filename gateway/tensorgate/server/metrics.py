@@ -1,7 +1,5 @@
 """/metrics for Prometheus, and the latest errors. Everything is read from running totals at the scrape."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any
@@ -11,7 +9,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from tensorgate.observe.meters import SECONDS_BUCKETS
-from tensorgate.protocols.jsonvalues import json_response
+from tensorgate.protocols.http import json_response
 from tensorgate.runtime.gateway import Gateway
 from tensorgate.runtime.tally import ROWS_BUCKETS, Tally
 

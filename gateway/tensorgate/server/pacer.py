@@ -3,8 +3,6 @@
 Taken singly, each would pay for a reading and a run of its own, and that cost is what keeps the rest waiting.
 """
 
-from __future__ import annotations
-
 import asyncio
 from time import perf_counter
 

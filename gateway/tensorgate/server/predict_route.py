@@ -1,7 +1,5 @@
 """Predict requests of every dialect, as an ASGI route."""
 
-from __future__ import annotations
-
 import asyncio
 
 from starlette.exceptions import HTTPException
@@ -9,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from tensorgate.errors import ClientLeft, GatewayError, NotFound
+from tensorgate.errors import ClientLeft, GatewayError, NotFound, without_paths
 from tensorgate.extras import missing_extra
 from tensorgate.observe.visits import refuse
 from tensorgate.protocols.dialects import find_dialect, plan_request, receive_body
@@ -44,7 +42,7 @@ def predict_route(gateway: Gateway, access: Access) -> Route:
         path = "/" + request.path_params["path"]
         if path == PADDLE_CPP_PATH:  # its requests name no model
             if lacking := missing_extra("grpc", "Paddle Serving's C++ protocol"):
-                raise NotFound(lacking)
+                raise NotFound(without_paths(lacking))
             from tensorgate.protocols.paddle.general import DIALECT
 
             port = (request.scope.get("server") or ("", 0))[1]

@@ -1,7 +1,5 @@
 """Running a gateway until it is told to stop."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import gc

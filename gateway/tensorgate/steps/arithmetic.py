@@ -7,10 +7,10 @@ from typing import Annotated
 import numpy as np
 from pydantic import field_validator
 
-from tensorgate.config.fields import Number, one_or_more
-from tensorgate.contract.dtypes import Array
 from tensorgate.errors import BadShape
+from tensorgate.fields import Number, one_or_more
 from tensorgate.steps.base import Context, Step
+from tensorgate.tensors.dtypes import Array
 
 
 def as_float(array: Array) -> Array:

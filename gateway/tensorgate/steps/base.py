@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple
 
-from tensorgate.config.fields import Section
-from tensorgate.contract.dtypes import Array
+from tensorgate.fields import Section
+from tensorgate.tensors.dtypes import Array
 
 Place = Literal["picture", "input", "output"]
 Side = Literal["@frame", "@mask"]

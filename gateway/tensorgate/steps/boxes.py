@@ -7,10 +7,10 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import field_validator
 
-from tensorgate.config.fields import Count, Number, lowercase
-from tensorgate.contract.dtypes import Array, is_ragged, objects
+from tensorgate.fields import Count, Number, lowercase
 from tensorgate.steps.base import Context, Frame, Step
 from tensorgate.steps.labels import Labelled
+from tensorgate.tensors.dtypes import Array, is_ragged, objects
 
 Column = Annotated[
     Literal["label", "score", "scores", "x1", "y1", "x2", "y2", "cx", "cy", "w", "h"], lowercase

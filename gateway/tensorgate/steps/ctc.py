@@ -9,10 +9,10 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from tensorgate.config.fields import Location, lowercase
-from tensorgate.contract.dtypes import Array, objects
 from tensorgate.contract.textfiles import read_text
+from tensorgate.fields import Location, lowercase
 from tensorgate.steps.base import Context, Step
+from tensorgate.tensors.dtypes import Array, objects
 
 
 class Ctc(Step):

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from tensorgate.config.fields import Number
-from tensorgate.contract.dtypes import Array
+from tensorgate.fields import Number
 from tensorgate.steps.arithmetic import as_float
 from tensorgate.steps.base import Context, Step
+from tensorgate.tensors.dtypes import Array
 
 
 class MeanPool(Step):

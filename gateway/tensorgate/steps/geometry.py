@@ -9,11 +9,11 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BeforeValidator, NonNegativeInt, model_validator
 
-from tensorgate.config.fields import Count, Number, lowercase, one_or_more
-from tensorgate.contract.dtypes import Array, cast
 from tensorgate.errors import BadImage
+from tensorgate.fields import Count, Number, lowercase, one_or_more
 from tensorgate.limits import check_pixels
 from tensorgate.steps.base import Context, Step
+from tensorgate.tensors.dtypes import Array, cast
 
 _ROUNDINGS: dict[str, Callable[[float], int]] = {"nearest": round, "up": math.ceil, "down": math.floor}
 

@@ -6,10 +6,10 @@ import re
 from functools import cached_property
 from pathlib import Path
 
-from tensorgate.config.fields import Location
-from tensorgate.contract.dtypes import Array, objects
 from tensorgate.contract.textfiles import read_text
+from tensorgate.fields import Location
 from tensorgate.steps.base import Step
+from tensorgate.tensors.dtypes import Array, objects
 
 _NUMBERED = re.compile(r'"?(\d{1,9})(?:\.0+)?"?[\s,;:]+(.+)')
 

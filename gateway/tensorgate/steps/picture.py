@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from tensorgate.config.fields import Number, lowercase
-from tensorgate.contract.dtypes import Array, objects
+from tensorgate.fields import Number, lowercase
 from tensorgate.steps.base import Context, Step
+from tensorgate.tensors.dtypes import Array, objects
 
 _CHANNELS = (1, 3, 4)
 

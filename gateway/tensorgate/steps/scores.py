@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 from pydantic import Field, field_validator
 
-from tensorgate.config.fields import Count, Number
-from tensorgate.contract.dtypes import Array
+from tensorgate.fields import Count, Number
 from tensorgate.steps.arithmetic import as_float
 from tensorgate.steps.base import Context, Step
 from tensorgate.steps.labels import Labelled
+from tensorgate.tensors.dtypes import Array
 
 
 class Softmax(Step):

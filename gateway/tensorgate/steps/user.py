@@ -7,10 +7,10 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from tensorgate.config.fields import Location
-from tensorgate.contract.dtypes import Array, stack_rows
-from tensorgate.locations import split_attribute
+from tensorgate.errors import LoadError
+from tensorgate.fields import Location, split_attribute
 from tensorgate.steps.base import Context, Step
+from tensorgate.tensors.dtypes import Array, stack_rows
 from tensorgate.worker.usercode import load_attribute, to_array
 
 
@@ -28,7 +28,13 @@ class Function(Step):
     @cached_property
     def _call(self) -> Callable[[Any], Any]:
         file, name = split_attribute(self.path)
-        return partial(load_attribute(Path(file), name, lambda *_: False), **self.options)
+        try:
+            return partial(load_attribute(Path(file), name, lambda *_: False), **self.options)
+        except ModuleNotFoundError as error:
+            raise LoadError(
+                f"the module '{error.name}' is missing; steps run in the gateway's interpreter, so install "
+                "it there, or make the function a model with an `environment`"
+            ) from None
 
     def apply(self, array: Array, context: Context) -> Array | dict[str, Array]:
         if context.frame.height:

@@ -7,6 +7,7 @@ when both processes do.
 
 from __future__ import annotations
 
+import ctypes
 import json
 import math
 import mmap
@@ -20,11 +21,12 @@ from typing import Any
 
 import numpy as np
 
-from tensorgate.contract.dtypes import Array, dtype_name, numpy_dtype, objects
+from tensorgate.tensors.dtypes import Array, dtype_name, numpy_dtype, objects
 
 _PLACE = struct.Struct("<QQQ")
 _TAG = "\0"
 _ALIGNMENT = 64
+_MFD_CLOEXEC = 1
 # Pages within this size are reused from message to message. Those beyond it go back to the system.
 _KEPT_BYTES = 32 << 20
 
@@ -45,7 +47,10 @@ def create_memory() -> list[int]:
 
 def _create_file() -> int:
     if sys.platform == "linux":
-        descriptor = os.memfd_create("tensorgate")
+        # Builds of Python for an old glibc, such as conda-forge's, have no os.memfd_create.
+        descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"tensorgate", _MFD_CLOEXEC)
+        if descriptor < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     else:
         with tempfile.TemporaryFile() as file:
             descriptor = os.dup(file.fileno())

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import gc
+import importlib.metadata
 import pkgutil
+import platform
 import re
 import time
 import traceback
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tensorgate.contract.dtypes import Array, Tensors, cast, is_ragged, numpy_dtype
-from tensorgate.contract.spec import TensorSpec, show_shape
 from tensorgate.errors import BadValue, LoadError, ModelFailed, summarize
 from tensorgate.runner import ModelSource, Runner
+from tensorgate.tensors.dtypes import Array, Tensors, cast, is_ragged, numpy_dtype
+from tensorgate.tensors.spec import TensorSpec, show_shape
 from tensorgate.worker.allocator import return_freed_memory
 from tensorgate.worker.usercode import to_array
 
@@ -47,6 +50,14 @@ class ModelHost:
         outputs = self._runner.predict(inputs)
         self.model_seconds = time.perf_counter() - started
         return {name: self._conform(self._outputs[name], outputs.get(name)) for name in wanted}
+
+    def installed(self, names: list[str]) -> dict[str, str]:
+        """The version of Python, and of those of these packages that this environment has."""
+        versions = {"python": platform.python_version()}
+        for name in names:
+            with suppress(importlib.metadata.PackageNotFoundError):
+                versions[name] = importlib.metadata.version(name)
+        return versions
 
     def set_threads(self, count: int) -> bool:
         can = self._runner.set_threads(count)
@@ -96,8 +107,6 @@ def _explain(error: BaseException, source: ModelSource) -> str:
         return (
             f"the shared library {library[1]} is missing; install the system package that holds it ({remedy})"
         )
-    if isinstance(error, ModuleNotFoundError):
-        return f"the module '{error.name}' is missing; add its package to `environment.requirements`"
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if Path(frame.filename).is_relative_to(source.path.parent)]
     own = [frame for frame in own if "site-packages" not in frame.filename]

@@ -55,10 +55,17 @@ def _answer(channel: Channel, service: Any, method: str, arguments: list[Any]) -
     except LoadError as error:
         if error.__cause__:
             traceback.print_exception(error.__cause__)
-        channel.send(["load", str(error), error.key])
+        channel.send(["load", str(error), {"key": error.key, "missing": _missing_module(error)}])
     except GatewayError as error:
-        channel.send([error.code, error.message, None])
+        channel.send([error.code, error.message, {}])
     except Exception as error:
         # The exception's own text may hold a path or a tensor, so only the log gets it.
         summary = f"the model raised {type(error).__name__}; the gateway's log has the details"
-        channel.send([ModelFailed.code, summary, traceback.format_exc()[-4000:]])
+        detail = {"traceback": traceback.format_exc()[-4000:], "missing": _missing_module(error)}
+        channel.send([ModelFailed.code, summary, detail])
+
+
+def _missing_module(error: BaseException | None) -> str | None:
+    while error is not None and not isinstance(error, ModuleNotFoundError):
+        error = error.__cause__
+    return None if error is None else error.name

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorgate.contract.dtypes import Array, Tensors, cast, objects, stack_rows
 from tensorgate.errors import LoadError, ModelFailed, suggest
+from tensorgate.tensors.dtypes import Array, Tensors, cast, objects, stack_rows
 
 
 def import_file(path: Path) -> ModuleType:

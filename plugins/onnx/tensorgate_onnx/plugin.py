@@ -9,7 +9,7 @@ from tensorgate.plugin import Backend, Engine, Requirements, hookimpl
 class OnnxBackend(Backend):
     name = "onnx"
     runner = "tensorgate_onnx.runner:OnnxRunner"
-    requirements = Requirements(("onnxruntime>=1.20", "onnx>=1.17"))
+    requirements = Requirements(("onnxruntime>=1.32", "onnx>=1.24"))
     engine = Engine("onnxruntime", formats=("onnx",))
     environ = {"ORT_DISABLE_TELEMETRY": "1"}
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from tensorgate.contract.dtypes import DTYPES, objects
-from tensorgate.contract.graphs import Node, hints_for
 from tensorgate.errors import BadValue, suggest
 from tensorgate.runner import Array, LoadError, ModelSource, Runner, Signature, Tensors, TensorSpec, name_axes
+from tensorgate.tensors.dtypes import DTYPES, objects
+from tensorgate.tensors.graphs import Node, hints_for
 
 _DTYPES = {"float": "float32", "double": "float64", "string": "bytes"}
 

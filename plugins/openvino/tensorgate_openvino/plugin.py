@@ -9,7 +9,7 @@ from tensorgate.plugin import Backend, Engine, Requirements, hookimpl
 class OpenVinoBackend(Backend):
     name = "openvino"
     runner = "tensorgate_openvino.runner:OpenVinoRunner"
-    requirements = Requirements(("openvino>=2025",))
+    requirements = Requirements(("openvino>=2026.5",))
     engine = Engine("openvino", formats=("pdmodel", "onnx"))
     precisions = ("f32", "bf16")
 

@@ -6,9 +6,9 @@ import sys
 from dataclasses import replace
 from typing import Any
 
-from tensorgate.contract.dtypes import DTYPES
-from tensorgate.contract.graphs import Node, hints_for
 from tensorgate.runner import LoadError, ModelSource, Runner, Signature, Tensors, TensorSpec, name_axes
+from tensorgate.tensors.dtypes import DTYPES
+from tensorgate.tensors.graphs import Node, hints_for
 
 # Importing openvino imports its converter, which reports each import to Intel. Neither may load.
 sys.modules.update(dict.fromkeys(("openvino_telemetry", "openvino.tools.ovc")))  # type: ignore[arg-type]

@@ -9,8 +9,8 @@ from typing import Any
 
 import oneflow as flow
 
-from tensorgate.contract.samples import sample_tensors
 from tensorgate.runner import LoadError, ModelSource, Tensors, TensorSpec
+from tensorgate.tensors.samples import sample_tensors
 from tensorgate.worker.usercode import import_file, load_attribute, name_outputs
 from tensorgate_oneflow import tensors
 from tensorgate_oneflow.legacy import image_ops, layers, math_ops, nn_ops, tensor_ops  # noqa: F401

@@ -1,7 +1,5 @@
 """What a native predict request's query and headers ask for."""
 
-from __future__ import annotations
-
 import re
 from functools import lru_cache
 from urllib.parse import parse_qsl
@@ -9,10 +7,10 @@ from urllib.parse import parse_qsl
 from python_multipart.multipart import parse_options_header
 
 from tensorgate.errors import BadRequest, quote, suggest
+from tensorgate.formats.json_values import VALUE_OPTIONS
+from tensorgate.formats.native import read_body, reading_cost
 from tensorgate.interface.reader import Reader
 from tensorgate.protocols.http import JSON, Dialect, Headers, Wire
-from tensorgate.protocols.jsonvalues import VALUE_OPTIONS
-from tensorgate.protocols.rest.bodies import read_body, reading_cost
 from tensorgate.protocols.rest.replies import MEDIA_TYPES, NPZ, write_reply, write_rows
 
 _PARAMETERS = ("explain", "outputs", *VALUE_OPTIONS)

@@ -1,15 +1,13 @@
 """A request that works, also for an endpoint whose description leaves it out as too long."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
 import orjson
 
-from tensorgate.contract.dtypes import FLOATS
-from tensorgate.protocols.jsonvalues import dumps
+from tensorgate.formats.json_values import dumps
 from tensorgate.protocols.rest.schemas import Facts
+from tensorgate.tensors.dtypes import FLOATS
 
 _FREE_AXIS = 32
 

@@ -1,7 +1,5 @@
 """The REST API's description, with each endpoint's own contract, and the config's schema."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
@@ -11,8 +9,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from tensorgate.errors import Unavailable
-from tensorgate.protocols.http import JSON
-from tensorgate.protocols.jsonvalues import json_response
+from tensorgate.protocols.http import JSON, json_response
 from tensorgate.protocols.rest import schemas
 from tensorgate.protocols.rest.examples import example_request
 from tensorgate.protocols.rest.replies import MEDIA_TYPES, NPZ

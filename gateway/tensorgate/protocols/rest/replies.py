@@ -1,17 +1,15 @@
 """Writing a predict reply or an error."""
 
-from __future__ import annotations
-
 import io
 
 import numpy as np
 
-from tensorgate.contract.dtypes import Array, Tensors, dense, total_bytes
 from tensorgate.errors import BadRequest
+from tensorgate.formats.json_values import dumps, jsonable, row_texts
 from tensorgate.protocols.http import JSON, Facts, Reply
-from tensorgate.protocols.jsonvalues import dumps, jsonable, row_texts
 from tensorgate.runtime.calls import Answer, Form
 from tensorgate.runtime.codecs import INLINE_REPLY_BYTES
+from tensorgate.tensors.dtypes import Array, Tensors, dense, total_bytes
 
 NPY = "application/x-npy"
 NPZ = "application/x-npz"

@@ -1,12 +1,10 @@
 """The REST API's routes."""
 
-from __future__ import annotations
-
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from tensorgate.protocols.jsonvalues import json_response
+from tensorgate.protocols.http import json_response
 from tensorgate.runtime.gateway import Gateway
 
 

@@ -1,15 +1,13 @@
 """An endpoint's contract as the JSON Schemas of its request and its reply."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from tensorgate.contract.dtypes import DTYPES, FLOATS
-from tensorgate.contract.spec import Dim, show_shape
 from tensorgate.limits import MAX_AXES
+from tensorgate.tensors.dtypes import DTYPES, FLOATS
+from tensorgate.tensors.spec import Dim, show_shape
 
 Schema = dict[str, Any]
 Facts = Mapping[str, Any]

@@ -1,12 +1,10 @@
 """What version 2 says about the server and its models, for REST and gRPC alike."""
 
-from __future__ import annotations
-
 import importlib.metadata
 from typing import Any
 
 from tensorgate.errors import Unavailable
-from tensorgate.protocols.v2.tensors import DATATYPES
+from tensorgate.formats.v2_tensors import DATATYPES
 from tensorgate.runtime.gateway import Gateway
 from tensorgate.runtime.tally import Tally
 

@@ -1,12 +1,9 @@
 """Where a model's conversion is kept, by what it was made from."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import platform
 import subprocess
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -32,19 +29,13 @@ def folder_for(source: ModelSource, settings: Any) -> Path:
     digest = hashlib.sha256(json.dumps(described, default=vars, sort_keys=True).encode())
     for file in source.files():
         digest.update(f"{file.name} {file.stat().st_size}".encode())
-        for block in _blocks(file):
-            digest.update(block)
+        with file.open("rb") as stream:
+            hashlib.file_digest(stream, lambda: digest)
     return entry_for("engines", source.path.name, digest.hexdigest())
 
 
 def installed_version(python: str, package: str) -> str:
     return subprocess.run([python, "-c", _VERSIONS, package], capture_output=True, text=True).stdout.strip()
-
-
-def _blocks(file: Path) -> Iterator[bytes]:
-    with file.open("rb") as stream:
-        while block := stream.read(1 << 20):
-            yield block
 
 
 def _cpu() -> str:

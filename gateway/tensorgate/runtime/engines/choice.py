@@ -1,7 +1,5 @@
 """Choosing the engine that a model is served on."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import logging
@@ -19,7 +17,6 @@ from packaging.requirements import Requirement
 
 from tensorgate.cache.entries import ensure
 from tensorgate.config.schema import EnvironmentConfig, ModelConfig
-from tensorgate.contract.spec import Signature
 from tensorgate.errors import GatewayError, LoadError, suggest
 from tensorgate.plugin import Backend, Converter
 from tensorgate.registry import Registry
@@ -29,6 +26,7 @@ from tensorgate.runtime.environments import interpreter_for, interpreter_with
 from tensorgate.runtime.fleet import LOAD_SECONDS
 from tensorgate.runtime.placement import Placement, place
 from tensorgate.runtime.process import Launch, Worker
+from tensorgate.tensors.spec import Signature
 
 log = logging.getLogger(__name__)
 

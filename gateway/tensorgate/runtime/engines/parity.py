@@ -1,17 +1,15 @@
 """Whether an engine answers as the framework does, and how fast."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from tensorgate.contract.dtypes import Tensors
-from tensorgate.contract.samples import FREE_SIZES, difference, largest_gap, sample_tensors
-from tensorgate.contract.spec import Signature, TensorSpec
 from tensorgate.errors import GatewayError, LoadError, ModelFailed
 from tensorgate.runtime.fleet import LOAD_SECONDS
 from tensorgate.runtime.process import Worker
+from tensorgate.tensors.dtypes import Tensors
+from tensorgate.tensors.samples import FREE_SIZES, difference, largest_gap, sample_tensors
+from tensorgate.tensors.spec import Signature, TensorSpec
 
 # The gap allowed beside values up to 1, and as a share of larger ones. Tiny outputs get a share of their own.
 _ALLOWED = {"f32": (1e-4, 1e-2), "bf16": (0.1, 0.25)}

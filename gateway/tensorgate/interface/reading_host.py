@@ -1,22 +1,21 @@
 """A model's worker that also reads its requests' bodies, and runs its outputs' steps.
 
-Where the worker shares the gateway's interpreter, a photo or a large JSON tensor goes straight to it. That
-saves handing the tensor from a codec worker through the gateway, and keeps it in one core's cache.
+A photo or a large JSON tensor then goes straight to the worker. That saves handing the tensor from a codec
+worker through the gateway, and keeps it in one core's cache.
 """
 
 from __future__ import annotations
 
+import pkgutil
 from typing import Any
 
 import numpy as np
 
-from tensorgate.contract.dtypes import Tensors
 from tensorgate.errors import BadInput, GatewayError
-from tensorgate.interface.interface import Interface
+from tensorgate.interface.interface import Interface, Prepared
 from tensorgate.interface.reader import prepare_body
 from tensorgate.limits import pixel_allowance
-from tensorgate.registry import Registry
-from tensorgate.runtime.calls import Form
+from tensorgate.tensors.dtypes import Tensors, count_rows, row_shapes
 from tensorgate.worker.host import ModelHost
 
 # A larger picture would hold up the model's other requests, so a codec worker gets it.
@@ -24,10 +23,11 @@ _MAX_PIXELS = 16_000_000
 
 
 class ReadingHost:
-    def __init__(self, host: ModelHost, recipe: dict[str, Any]) -> None:
+    def __init__(self, host: ModelHost, recipe: dict[str, Any], steps: dict[str, str]) -> None:
+        """`steps` has each step's class as `module:name`, since a built environment has no entry points."""
         pixel_allowance.set(_MAX_PIXELS)
         self._host = host
-        self._interface = Interface(recipe, Registry.discover(quiet=True).steps)
+        self._interface = Interface(recipe, {name: pkgutil.resolve_name(at) for name, at in steps.items()})
         for entry in self._interface.inputs.values():
             if entry.heavy and "replies" in recipe:
                 entry.try_out()  # loads its libraries now, and not during a request
@@ -48,7 +48,7 @@ class ReadingHost:
         stands for a body that has to be read again elsewhere.
         """
         outcomes: list[Any] = []
-        forms: dict[int, Form] = {}
+        joined: dict[int, tuple[int, Prepared]] = {}
         batch = _Stack(len(bodies), max_rows)
         for body in bodies:
             try:
@@ -58,21 +58,20 @@ class ReadingHost:
                     ["refused", error.code, error.message] if isinstance(error, BadInput) else None
                 )
                 continue
-            form = Form.of(prepared.parts[0], prepared)
-            alike = form.key == next(iter(forms.values()), form).key
-            if len(prepared.parts) == 1 and alike and batch.rows + form.rows <= max_rows:
-                forms[len(outcomes)] = form
-                batch.add(prepared.parts[0], form.rows)
+            rows = count_rows(prepared.parts[0])
+            if len(prepared.parts) == 1 and batch.admits(prepared.parts[0], rows):
+                joined[len(outcomes)] = rows, Prepared([], *prepared.fields()[1:])
+                batch.add(prepared.parts[0], rows)
                 outcomes.append(None)
             else:
                 outcomes.append(["prepared", *prepared.fields()])
-        if not forms:
+        if not joined:
             return [outcomes, {}]
         outputs = self.predict(batch.tensors())
-        if len(forms) > 1 and any(array.shape[:1] != (batch.rows,) for array in outputs.values()):
+        if len(joined) > 1 and any(array.shape[:1] != (batch.rows,) for array in outputs.values()):
             return [outcomes, {}]
-        for index, form in forms.items():
-            outcomes[index] = ["ran", form.rows, form.outputs, form.notes, form.extras, form.reading[:2]]
+        for index, (rows, ran) in joined.items():
+            outcomes[index] = ["ran", rows, ran.outputs, ran.notes, ran.extras, ran.seconds]
         return [outcomes, outputs]
 
 
@@ -85,6 +84,10 @@ class _Stack:
         self._max_rows = max_rows
         self._room = 0
         self._arrays: Tensors = {}
+
+    def admits(self, part: Tensors, rows: int) -> bool:
+        is_alike = not self._arrays or row_shapes(part) == row_shapes(self._arrays)
+        return is_alike and self.rows + rows <= self._max_rows
 
     def add(self, part: Tensors, rows: int) -> None:
         start, self.rows = self.rows, self.rows + rows

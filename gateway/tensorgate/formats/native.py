@@ -13,11 +13,11 @@ from tensorgate.contract.jsontext import parse_json
 from tensorgate.contract.request import Request, Value
 from tensorgate.contract.tables import read_tables
 from tensorgate.errors import BadRequest, GatewayError, quote
+from tensorgate.formats.containers import read_multipart, read_npz
+from tensorgate.formats.json_values import VALUE_OPTIONS, only_array, read_value
 from tensorgate.interface.interface import Interface
 from tensorgate.interface.reader import BINARY_DISCOUNT
 from tensorgate.limits import MAX_TENSOR_BYTES
-from tensorgate.protocols.jsonvalues import VALUE_OPTIONS, only_array, read_value
-from tensorgate.protocols.rest.containers import read_multipart, read_npz
 
 _JSON_OBJECT = re.compile(rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*\{")
 _JSON_LIST = re.compile(rb"(\xef\xbb\xbf)?\s*\[")

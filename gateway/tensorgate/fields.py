@@ -91,6 +91,12 @@ def read_duration(value: Any) -> float:
     return seconds
 
 
+def split_attribute(location: str) -> tuple[str, str | None]:
+    """The two parts of `file.py:name`. Any other location has no name."""
+    file, _, attribute = location.rpartition(":")
+    return (file, attribute) if file and attribute.isidentifier() else (location, None)
+
+
 def _location(value: str, info: ValidationInfo) -> str:
     if re.match(r"\w+://", value):
         return value

@@ -6,18 +6,13 @@ clash with ours in any process that imports one of them.
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-from tensorgate.contract.dtypes import Tensors
 from tensorgate.errors import BadRequest
-from tensorgate.interface.reader import Reader
-from tensorgate.protocols.replier import Facts, WriteRows
-from tensorgate.runtime.gateway import Gateway
 
 POOL = descriptor_pool.DescriptorPool()
 
@@ -84,37 +79,3 @@ def _add_fields(message: Any, fields: str) -> None:
             field.type = getattr(_Field, f"TYPE_{kind.upper()}")
         else:
             field.type_name = kind
-
-
-@dataclass(frozen=True)
-class Method:
-    """How a predict call is read and answered."""
-
-    protocol: str
-    reader: Reader
-    write: Callable[[Facts, Tensors], bytes]
-    options: Mapping[str, Any]
-    is_binary: Callable[[Facts], bool]
-    write_rows: WriteRows | None = None
-
-
-class Call(Protocol):
-    """What a service's handler may do with the gRPC call that it serves."""
-
-    gateway: Gateway
-    service: str | None
-    """The name that its port is bound to."""
-
-    def admit(self, name: str | None) -> None: ...
-
-    async def manage(self, action: str, name: str, parameters: Sequence[str]) -> None: ...
-
-    def predict(self, name: str, version: str | None, method: Method, body: bytes) -> Awaitable[bytes]: ...
-
-
-@dataclass(frozen=True)
-class Service:
-    package: Package
-    name: str
-    handlers: Mapping[str, Callable[[Call, Any], Awaitable[bytes] | Any]]
-    """They take and give serialized messages."""

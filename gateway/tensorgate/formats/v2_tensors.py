@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorgate.contract.dtypes import Array, dtype_name, is_ragged, numpy_dtype, objects
 from tensorgate.errors import BadRequest, BadShape, quote, suggest
+from tensorgate.tensors.dtypes import Array, dtype_name, is_ragged, numpy_dtype, objects
 
 DATATYPES = {
     "bool": "BOOL",

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tensorgate.contract.dtypes import (
+from tensorgate.tensors.dtypes import (
     FLOATS,
     Array,
     Tensors,
@@ -18,7 +18,7 @@ from tensorgate.contract.dtypes import (
     numpy_dtype,
     objects,
 )
-from tensorgate.contract.spec import BATCH, TensorSpec, name_axes
+from tensorgate.tensors.spec import BATCH, TensorSpec, name_axes
 
 # Sizes to try for a free axis. Most networks take a multiple of 32; some need more, some less.
 FREE_SIZES = (32, 64, 48, 224, 8, 3)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tensorgate.contract.spec import TensorSpec
+from tensorgate.tensors.spec import TensorSpec
 
 _CONVOLUTIONS = {"Conv", "Convolution", "GroupConvolution"}
 _CASTS = {"Cast", "Convert", "Identity"}

@@ -9,25 +9,18 @@ from typing import Any
 import numpy as np
 import orjson
 import pybase64
-from starlette.responses import Response
 
 from tensorgate.contract.base64text import decode_base64
-from tensorgate.contract.dtypes import DTYPES, Array
 from tensorgate.contract.request import Value
 from tensorgate.errors import BadRequest, BadShape, quote, suggest
 from tensorgate.limits import MAX_AXES
+from tensorgate.tensors.dtypes import DTYPES, Array
 
 VALUE_OPTIONS = ("layout", "color", "raw")
 
 _VALUE_KEYS = ("data", "b64", "shape", "dtype", *VALUE_OPTIONS)
 
 dumps = partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY)
-
-
-def json_response(content: Any, ok: bool = True) -> Response:
-    return Response(
-        dumps(content), 200 if ok else 503, None if ok else {"retry-after": "1"}, "application/json"
-    )
 
 
 def jsonable(value: Any, binary: Callable[[str], Any] = lambda encoded: {"b64": encoded}) -> Any:

@@ -43,6 +43,16 @@ def is_ragged(array: Array) -> bool:
     return array.dtype.kind == "O" and array.size > 0 and isinstance(array.flat[0], np.ndarray)
 
 
+def count_rows(tensors: Tensors) -> int:
+    first = next(iter(tensors.values()))
+    return len(first) if first.ndim else 1
+
+
+def row_shapes(tensors: Tensors) -> tuple[tuple[int, ...], ...]:
+    """The shape of one row of each tensor. Requests can share a batch where these are equal."""
+    return tuple([array.shape[1:] for array in tensors.values()])
+
+
 def stack_rows(rows: Sequence[Array]) -> Array:
     """The rows as one block where their shapes agree, and ragged where they do not."""
     if len(rows) == 1:

@@ -13,12 +13,12 @@ import pybase64
 
 from tensorgate.contract import npy
 from tensorgate.contract.base64text import decode_base64
-from tensorgate.contract.dtypes import DTYPES, Array, Tensors, cast, dense, numpy_dtype
 from tensorgate.contract.jsontext import parse_json
 from tensorgate.contract.literals import from_lists
 from tensorgate.contract.request import Value
 from tensorgate.errors import BadRequest, BadShape, BadValue, quote
-from tensorgate.protocols.jsonvalues import read_shape
+from tensorgate.formats.json_values import read_shape
+from tensorgate.tensors.dtypes import DTYPES, Array, Tensors, cast, dense, numpy_dtype
 
 ELEMENT_TYPES = {
     0: ("int64", "int64_data"),

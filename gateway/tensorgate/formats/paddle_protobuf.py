@@ -1,0 +1,74 @@
+"""Paddle Serving's protobuf requests: the pipeline service's, and its C++ server's."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from google.protobuf import json_format
+
+from tensorgate.contract.request import Request, Value
+from tensorgate.errors import BadRequest
+from tensorgate.formats.paddle import read_message
+from tensorgate.formats.paddle_values import read_tensor
+from tensorgate.formats.protobuf import Package
+from tensorgate.formats.v2 import named_values
+from tensorgate.interface.interface import Interface
+
+_NUMBER_FIELDS = """int64[] int64_data 1, float[] float_data 2, int32[] int_data 3, double[] float64_data 4,
+    uint32[] uint32_data 5, bool[] bool_data 6"""
+
+PIPELINE_MESSAGES = Package(
+    "baidu.paddle_serving.pipeline_serving",
+    {
+        "Tensor": f"""{_NUMBER_FIELDS}, string[] str_data 9, bytes byte_data 10, int32 elem_type 20,
+            int32[] shape 21, int32[] lod 22, string name 23""",
+        "Request": """string[] key 1, string[] value 2, Tensor[] tensors 3, string name 4, string method 5,
+            int64 logid 6, string clientip 7""",
+        "Response": "int32 err_no 1, string err_msg 2, string[] key 3, string[] value 4, Tensor[] tensors 5",
+    },
+    services={"PipelineService": {"inference": ("Request", "Response")}},
+)
+
+
+GENERAL_MESSAGES = Package(
+    "baidu.paddle_serving.predictor.general_model",
+    {
+        "Tensor": f"""{_NUMBER_FIELDS}, string[] data 9, int32 elem_type 10, int32[] shape 11, int32[] lod 12,
+            string name 13, string alias_name 14""",
+        "Request": "Tensor[] tensor 1, string[] fetch_var_names 2, bool profile_server 3, uint64 log_id 4",
+        "ModelOutput": "Tensor[] tensor 1, string engine_name 2",
+        "Response": "ModelOutput[] outputs 1, uint64 log_id 4, int32 err_no 5, string err_msg 6",
+    },
+)
+
+
+def _set_fields(message: Any) -> dict[str, Any]:
+    fields = {field.name: value for field, value in message.ListFields()}
+    for name, value in fields.items():
+        if not isinstance(value, str | bytes | int):
+            fields[name] = np.array(value) if name.startswith("float") else list(value)
+    return fields
+
+
+def read_pipeline(body: bytes, options: Mapping[str, str], interface: Interface) -> Request:
+    fields = _set_fields(PIPELINE_MESSAGES.parse("Request", body))
+    return read_message({**fields, "tensors": list(map(_set_fields, fields.get("tensors", ())))}, interface)
+
+
+def read_general(body: bytes, options: Mapping[str, str], interface: Interface) -> Request:
+    try:
+        message = (
+            GENERAL_MESSAGES.parse("Request", body)
+            if options["proto"]
+            else json_format.Parse(body, GENERAL_MESSAGES.new("Request"), True)
+        )
+    except (json_format.ParseError, ValueError) as error:
+        raise BadRequest(f"invalid JSON for this endpoint: {str(error)[:200]}") from None
+
+    def read(tensor: Any) -> Value:
+        return Value(list(tensor.data)) if tensor.data else read_tensor(_set_fields(tensor))
+
+    values = named_values(((t.alias_name or t.name, t) for t in message.tensor), interface, read)
+    return Request(values, list(message.fetch_var_names), extras=message.log_id)

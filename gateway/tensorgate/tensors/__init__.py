@@ -1,0 +1,1 @@
+"""Dtypes, shapes and made-up tensors. It needs only numpy, so it runs beside any framework."""
