@@ -27,7 +27,7 @@ bench: install
 
 # uv finds the Python that .python-version names, or downloads it.
 install: $(UV)
-	UV_PYTHON_SEARCH_PATH="$${UV_PYTHON_SEARCH_PATH:-$(SEARCH_PATH)}" $(UV) sync --locked --all-extras
+	UV_PYTHON_SEARCH_PATH="$${UV_PYTHON_SEARCH_PATH:-$(SEARCH_PATH)}" $(UV) sync --locked --all-extras --compile-bytecode
 
 # Any Python will do for uv. In this folder, pyenv's python3 fails unless it has the one in .python-version.
 $(UV): .python-version

@@ -12,6 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 from ruamel.yaml import YAML
 
 from support import MODELS
+from tensorgate.locations import cache_folder
 from support.gateway import load_faults
 from support.pictures import encoded
 
@@ -32,6 +33,7 @@ def operators(*entries):
 @pytest.mark.parametrize("kind", ["gztar", "tar", "zip"])
 def test_an_archive_serves_under_its_name(serve, paddle_zoo, tmp_path, kind):
     archive = shutil.make_archive(tmp_path / "download", kind, paddle_zoo / "pdmodel", "linear")
+    (tmp_path / "environments").symlink_to(cache_folder() / "environments")
     gateway = serve(Path(archive), env={"TENSORGATE_CACHE": str(tmp_path)})
     with np.load(paddle_zoo / "pdmodel/linear.npz") as recorded:
         np.testing.assert_allclose(gateway.only("download", recorded["x"]), recorded["out0"], rtol=1e-4)

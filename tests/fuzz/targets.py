@@ -44,6 +44,7 @@ from tensorgate.runtime.lookalikes import Lookalikes
 from tensorgate.steps.labels import read_labels
 from tensorgate.tensors.dtypes import numpy_dtype
 from tensorgate.tensors.spec import Signature, TensorSpec
+from tensorgate_paddle import native as paddle_native
 from tensorgate_paddle.graph import Graph, Variable
 from tensorgate_paddle.params import check_params
 from tensorgate_paddle.programs import read_graph
@@ -421,6 +422,9 @@ def labels(_, data):
     except ValueError as error:
         names = None if "labels.txt" in str(error) else [""]
     assert all(name.encode() and "\n" not in name for name in names or ())
+
+
+paddle_native.version = lambda: "3"  # a fault quotes it, and Paddle has no build for this Python
 
 
 @target()
