@@ -12,9 +12,9 @@ from PIL import Image, ImageDraw, ImageFont
 from ruamel.yaml import YAML
 
 from support import MODELS
-from tensorgate.locations import cache_folder
 from support.gateway import load_faults
 from support.pictures import encoded
+from tensorgate.locations import cache_folder
 
 NORMALIZE = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 DECODE = {"DecodeImage": {"channel_first": False, "img_mode": "BGR"}}

@@ -1,5 +1,6 @@
 """Python models that misbehave on demand. A row's first value is its order."""
 
+import multiprocessing
 import os
 import sys
 import time
@@ -109,3 +110,18 @@ class Hoarder:
     def __call__(self, x):
         self.kept.append(np.ones(1_000_000))
         return {"y": x}
+
+
+def terminate_children(x, method):
+    """Gives how each of four children ended. Some are terminated before they have run a line."""
+    children = [multiprocessing.get_context(method).Process(target=sleep_on) for _ in range(4)]
+    for number, child in enumerate(children):
+        child.start()
+        time.sleep(number % 2 * 0.5)
+        child.terminate()
+        child.join()
+    return {"y": [[child.exitcode for child in children]]}
+
+
+def sleep_on():
+    time.sleep(3600)

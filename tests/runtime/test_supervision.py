@@ -109,3 +109,12 @@ def test_a_busy_model_gains_a_replica_unasked(serve, demo):
             if len(gateway.children()) == min(2, usable_cores()):
                 return
     pytest.fail("no replica was added")
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_a_model_can_terminate_its_children(serve, method):
+    built = {"requirements": ["six==1.16.0"]}
+    entry = plain("terminate_children", options={"method": method}, timeout=30, environment=built)
+    gateway = serve({"models": {"m": entry}})
+    assert gateway.predict("m", [1, 2, 3, 4]) == {"y": [[-signal.SIGTERM] * 4]}
+    assert "Traceback" not in gateway.log

@@ -61,6 +61,10 @@ def npy(array):
     return file.getvalue()
 
 
+def peak_memory(pid):
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) << 10
+
+
 def is_running(process):
     try:
         return process.status() != psutil.STATUS_ZOMBIE

@@ -31,6 +31,7 @@ class Connection:
         response = HTTPResponse(self)
         response._close_conn = lambda: setattr(response, "fp", None)  # the next reply is in the same file
         response.begin()
+        self.headers = response.headers
         return response.status, response.read()
 
     def value(self):

@@ -35,8 +35,12 @@ class SettledSource(ConfigSource):
         self.document = document
         self._config = config
 
-    def read(self) -> Config:
+    def read(self, is_running: bool = False) -> Config:
         return self._config
+
+    @property
+    def file(self) -> None:
+        """It is on the machine that deployed it."""
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from tensorgate.errors import Key
 
+VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 MAX_DEPTH = 64
 # Counted after aliases are expanded, since a few lines of them can stand for billions of values.
 MAX_VALUES = 1_000_000
@@ -95,4 +96,4 @@ class Document:
                 self.faults.append(self.fault(key, f"the environment variable {match[1]} is not set"))
             return os.environ.get(match[1], match[0])
 
-        return re.sub(r"\$\{([A-Za-z_]\w*)\}", value, text)
+        return VARIABLE.sub(value, text)

@@ -31,13 +31,18 @@ def _model_name(text: str) -> str:
     return name if name and name not in RESERVED_NAMES else "model"
 
 
-def load_config(document: Document, steps: Mapping[str, type], server: Mapping[str, Any] = {}) -> Config:
+def load_config(
+    document: Document, steps: Mapping[str, type], server: Mapping[str, Any] = {}, is_running: bool = False
+) -> Config:
+    """`is_running` says that this is a change to a gateway that has started."""
     data = expanded(document)
     if server and isinstance(data, dict) and isinstance(data.get("server", {}), dict):
         data["server"] = {**data.get("server", {}), **server}
     faults = [*document.faults, *(document.fault(*fault) for fault in reference_faults(data))]
     try:
-        config = Config.model_validate(data, context={"base": document.base, "steps": steps})
+        config = Config.model_validate(
+            data, context={"base": document.base, "steps": steps, "is_running": is_running}
+        )
     except ValidationError as error:
         reported = {fault.key for fault in faults}
         for detail in error.errors():

@@ -5,15 +5,18 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
 from tensorgate.contract.textfiles import read_text
 from tensorgate.fields import Count, Duration, Location, Number, Section, Size, lowercase, one_or_more
 
+_KEY = re.compile(r"[!-~]+")
+_KEY_FORM = "a key is printable ASCII with no spaces, and not empty"
+
 
 def _secret(key: str) -> str:
-    if not re.fullmatch(r"[!-~]+", key.strip()):
-        raise ValueError("a key is printable ASCII with no spaces, and not empty")
+    if not _KEY.fullmatch(key.strip()):
+        raise ValueError(_KEY_FORM)
     return key.strip()
 
 
@@ -31,7 +34,7 @@ File = Annotated[Location, AfterValidator(_readable)]
 class KeyConfig(Section):
     key: Annotated[str, AfterValidator(_secret)] | None = Field(None, repr=False)
     """Best read from the environment, as `${API_KEY}`."""
-    file: File | None = None
+    file: Location | None = None
     """A key on each line."""
     models: Names | None = None
     """The only names that it may call."""
@@ -43,14 +46,32 @@ class KeyConfig(Section):
         return value if isinstance(value, dict) else {"key": value}
 
     @model_validator(mode="after")
-    def _one_source(self) -> KeyConfig:
-        if (self.key is None) == (self.file is None) or not self.secrets():
+    def _one_source(self, info: ValidationInfo) -> KeyConfig:
+        if (self.key is None) == (self.file is None):
             raise ValueError("give either a `key`, or a `file` that holds some")
+        # At start such a file is a mistake. Later it is how keys are revoked, and must hold up no reload.
+        if not (info.context or {}).get("is_running") and (fault := self.read()[1]):
+            raise ValueError(fault)
         return self
 
     def secrets(self) -> list[str]:
-        lines = read_text(Path(self.file)).splitlines() if self.file else [self.key or ""]
-        return [_secret(line) for line in lines if line.strip() and not (self.file and line.startswith("#"))]
+        return self.read()[0]
+
+    def read(self) -> tuple[list[str], str | None]:
+        """The keys that it grants just now, and what is wrong with its file. What is wrong grants nothing."""
+        if self.file is None:
+            return [self.key] if self.key else [], None
+        try:
+            lines = [line.strip() for line in read_text(Path(_readable(self.file))).splitlines()]
+        except OSError as error:
+            return [], f"cannot read {self.file}: {error.strerror}"
+        except ValueError as error:
+            return [], str(error)
+        lines = ["" if line.startswith("#") else line for line in lines]
+        wrong = next((number for number, line in enumerate(lines, 1) if line and not _KEY.fullmatch(line)), 0)
+        return list(
+            filter(_KEY.fullmatch, lines)
+        ), f"{self.file}, line {wrong}: {_KEY_FORM}" if wrong else None
 
 
 Keys = Annotated[tuple[KeyConfig, ...], one_or_more]
@@ -64,7 +85,7 @@ class AuthConfig(Section):
     def expand(cls, value: Any) -> Any:
         if isinstance(value, str) and value.lower() == "none":
             return {}
-        if not isinstance(value, dict) or not value or value.get("keys") == []:
+        if not isinstance(value, dict) or not value or value.get("keys") in ([], ()):
             raise ValueError("auth is `{keys: [...]}` with at least one key, or `none`")
         return value
 

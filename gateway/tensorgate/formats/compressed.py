@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import zlib
 from collections.abc import Mapping
 
@@ -11,16 +12,39 @@ from tensorgate.interface.interface import Interface
 from tensorgate.interface.reader import read_request
 
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+_PIECE_BYTES = 1 << 20
+_SMALL_BYTES = 128 << 10
 
 
 def read_compressed(body: bytes, options: Mapping[str, str], interface: Interface) -> Request:
-    inflater, limit = zlib.decompressobj(_GZIP_OR_ZLIB), int(options["limit"])
-    try:
-        plain = inflater.decompress(body, limit + 1)
-    except zlib.error:
-        raise BadRequest("the body is not in the compression that its Content-Encoding names") from None
-    if len(plain) > limit:
-        raise TooLarge(f"the body inflates to more than {limit} bytes, the limit (`server.max_body`)")
+    return read_request(options["inner"], options, inflate(body, int(options["limit"])), interface)
+
+
+def inflate(body: bytes, limit: int) -> bytes:
+    """A piece at a time, since one call would hold its result twice."""
+    inflater, plain = zlib.decompressobj(_GZIP_OR_ZLIB), io.BytesIO()
+    for start in range(0, len(body), _PIECE_BYTES):
+        rest = body[start : start + _PIECE_BYTES]
+        try:
+            while piece := inflater.decompress(rest, min(_PIECE_BYTES, limit + 1)):
+                if plain.tell() + len(piece) > limit:
+                    raise TooLarge(
+                        f"the body inflates to more than {limit} bytes, the limit (`server.max_body`)"
+                    )
+                plain.write(piece)
+                rest = inflater.unconsumed_tail
+        except zlib.error:
+            raise BadRequest("the body is not in the compression that its Content-Encoding names") from None
+        if inflater.unused_data:
+            break
     if not inflater.eof or inflater.unused_data:
         raise BadRequest("the compressed body is cut short, or has data after its end")
-    return read_request(options["inner"], options, plain, interface)
+    return plain.getvalue()
+
+
+def inflate_small(body: bytes, limit: int) -> bytes | None:
+    """None if it inflates to more than is quick to make."""
+    try:
+        return inflate(body, min(limit, _SMALL_BYTES)) if len(body) <= _SMALL_BYTES else None
+    except TooLarge:
+        return None

@@ -43,3 +43,7 @@ class Service:
     name: str
     handlers: Mapping[str, Callable[[Call, Any], Awaitable[bytes] | Any]]
     """They take and give serialized messages."""
+    predicting: Mapping[str, str]
+    """The methods that predict, with the protocol that they are counted under."""
+    keyless: tuple[str, ...] = ()
+    """The methods that need no key. Their message, which is empty, is never read."""

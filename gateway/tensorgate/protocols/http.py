@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from starlette.requests import Request
 from starlette.responses import Response
 
 from tensorgate.errors import GatewayError
@@ -13,11 +14,13 @@ from tensorgate.interface.reader import Reader
 from tensorgate.observe.visits import Watch
 from tensorgate.protocols.replier import Facts as Facts
 from tensorgate.protocols.replier import Replier, WriteRows
-from tensorgate.runtime.calls import Target
+from tensorgate.runtime.calls import Endpoint, Target
 from tensorgate.runtime.codecs import Codecs
 from tensorgate.tensors.dtypes import Tensors
 
 JSON = "application/json"
+LIMITED_KEY = "tensorgate.limited_key"
+"""In an ASGI scope: whether the request's key is only for some models."""
 
 Headers = Mapping[str, str]
 Reply = tuple[Headers, bytes]
@@ -29,6 +32,18 @@ def json_response(content: Any, ok: bool = True) -> Response:
     return Response(
         dumps(content), 200 if ok else 503, None if ok else {"retry-after": "1"}, "application/json"
     )
+
+
+def describe_for(request: Request, endpoint: Endpoint) -> dict[str, Any]:
+    """An endpoint as this request's key may see it. A key for some models learns of no others."""
+    facts = endpoint.describe()
+    if not request.scope.get(LIMITED_KEY):
+        return facts
+    if facts["kind"] == "model":
+        return {key: value for key, value in facts.items() if key != "reload_error"}
+    return {
+        key: facts[key] for key in ("name", "kind", "state", "inputs", "outputs", "example") if key in facts
+    }
 
 
 def write_error(error: GatewayError) -> tuple[int, Headers, bytes]:

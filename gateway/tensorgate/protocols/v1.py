@@ -12,7 +12,7 @@ from tensorgate.errors import BadRequest
 from tensorgate.formats.json_values import dumps, jsonable
 from tensorgate.formats.v1 import read_predict
 from tensorgate.interface.reader import Reader
-from tensorgate.protocols.http import Dialect, Facts, Reply, Wire, json_response
+from tensorgate.protocols.http import Dialect, Facts, Reply, Wire, describe_for, json_response
 from tensorgate.runtime.gateway import Gateway
 from tensorgate.tensors.dtypes import Array, Tensors
 
@@ -50,7 +50,7 @@ def routes(gateway: Gateway) -> list[Route]:
 
     async def status(request: HttpRequest) -> Response:
         endpoint = gateway.find(**request.path_params)
-        facts = endpoint.describe()
+        facts = describe_for(request, endpoint)
         state = "AVAILABLE" if endpoint.ready else "END" if "error" in facts else "LOADING"
         outcome = {
             "error_code": "UNKNOWN" if "error" in facts else "OK",

@@ -1,6 +1,7 @@
 """The config that a gateway serves, read with the steps that its plugins offer."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +24,24 @@ class ConfigSource:
         self._server = {key: value for key, value in server.items() if value is not None}
         self._seen: Any = None
 
-    def read(self) -> Config:
+    def read(self, is_running: bool = False) -> Config:
         """Raises `ConfigError` with every fault at once."""
         self._seen = None
         self.document = self._read()
         self._seen = expanded(self.document)
-        return load_config(self.document, self.registry.steps, self._server)
+        return load_config(self.document, self.registry.steps, self._server, is_running)
+
+    def peek(self) -> tuple[Document | None, Config | None]:
+        """The file as it is now, as far as it parses and is valid. This does not count as reading it."""
+        document = None
+        with suppress(ConfigError):
+            document = self._read()
+            return document, load_config(document, self.registry.steps, self._server, is_running=True)
+        return document, None
+
+    @property
+    def file(self) -> Path | None:
+        return self.document.base / Path(self.document.file).name if self.document.file else None
 
     def has_changed(self) -> bool:
         try:
@@ -36,14 +49,8 @@ class ConfigSource:
         except ConfigError:
             return self._seen is not None
 
-    def paths(self, config: Config) -> list[Path]:
-        """The config's own file, its folder of models and its files of keys."""
+    def paths(self) -> list[Path]:
+        """The config's own file, and its folder of models."""
         document = self.document
         folder = document.data.get("models") if isinstance(document.data, dict) else None
-        keys = [key.file for key in (*config.server.keys, *config.server.admin_keys)]
-        named = [
-            document.file and Path(document.file).absolute(),
-            isinstance(folder, str) and document.base / folder,
-            *keys,
-        ]
-        return [Path(path) for path in named if path]
+        return [path for path in (self.file, isinstance(folder, str) and document.base / folder) if path]

@@ -16,6 +16,7 @@ from tensorgate.runtime.catalog import Catalog
 from tensorgate.runtime.codecs import Codecs
 from tensorgate.runtime.config_source import ConfigSource
 from tensorgate.runtime.governor import Governor
+from tensorgate.runtime.keyring import Keyring
 from tensorgate.runtime.loading import Services
 from tensorgate.runtime.memory import Housekeeper
 from tensorgate.runtime.process import worker_environ
@@ -79,9 +80,12 @@ class Gateway:
         self.reload_error: str | None = None
         """Why the config on disk is not the one being served."""
         self.on_reload: list[Callable[[], None]] = []
+        """Called when the catalog or the keys have changed."""
         config = source.read()
-        keys = (*config.server.keys, *config.server.admin_keys)
-        environ = worker_environ([secret for key in keys for secret in key.secrets()])
+        self.keyring = Keyring(source, config.server)
+        self.keyring.on_change.append(self._keys_changed)
+        self._following_keys: asyncio.Task[None] | None = None
+        environ = self._environ = worker_environ([key.secret for key in self.keyring.keys])
         self.codecs = Codecs(environ)
         self.observer = Observer(lambda name: name in self.catalog.endpoints)
         self._tracing = start_tracing()
@@ -126,6 +130,7 @@ class Gateway:
 
     async def load(self) -> None:
         async with self._changing:
+            self._following_keys = asyncio.create_task(self.keyring.follow())
             self._housekeeper.start()
             await self.catalog.load(None)
 
@@ -134,7 +139,7 @@ class Gateway:
         async with self._changing:
             old, known = self.catalog, set(self.failures())
             try:
-                new = self._catalog_of(self._keeping_listeners(await asyncio.to_thread(self.source.read)))
+                new = self._catalog_of(self._allowed_change(await asyncio.to_thread(self.source.read, True)))
                 await new.load(old, retry_failed)
                 # A change that would take a working route or pipeline down is not made at all.
                 if broken := [
@@ -147,6 +152,7 @@ class Gateway:
                 log.error("the config is not applied, and the old one keeps serving:\n%s", error)
                 self.reload_error = without_paths(str(error))
             else:
+                await self.keyring.accept(new.config.server)
                 self._swap(old, new, known)
             current = set(self.catalog.versions())
             leaving = self._versions - current
@@ -170,7 +176,17 @@ class Gateway:
         for failure in set(self.failures()) - known:
             log.error("failed to load: %s", self.source.document.fault(*failure))
 
-    def _keeping_listeners(self, config: Config) -> Config:
+    def _keys_changed(self) -> None:
+        """What was worked out for a request's headers no longer holds, and later workers get no new key."""
+        for name in self._environ.keys() - worker_environ([key.secret for key in self.keyring.keys]).keys():
+            del self._environ[name]
+        for callback in self.on_reload:
+            callback()
+
+    def _allowed_change(self, config: Config) -> Config:
+        if config.server.auth is None and not self.keyring.is_open:
+            message = "is missing, and this gateway has had keys; to serve without, write `auth: none`"
+            raise ConfigError([self.source.document.fault(("server", "auth"), message)])
         fixed = {key: getattr(self.config.server, key) for key in _FIXED_AT_START}
         if changed := [key for key, value in fixed.items() if getattr(config.server, key) != value]:
             message = "changes only at a restart; restart the gateway, or put the old value back"
@@ -198,6 +214,9 @@ class Gateway:
             raise Unavailable(without_paths(f"model '{name}' failed to load: {model and model.failure}"))
 
     async def close(self) -> None:
+        if self._following_keys:
+            self._following_keys.cancel()
+            await asyncio.wait([self._following_keys])
         await self._housekeeper.stop()
         await asyncio.gather(*(version.close() for version in self._versions))
         await self.codecs.close()

@@ -67,7 +67,8 @@ class Pipeline:
 
     def submit(self, reader: Reader, body: Any, caller: Caller) -> None:
         if self.interface is None or self.failure:
-            caller.reject(Unavailable(f"pipeline '{self.name}': {self.failure or 'a stage has not loaded'}"))
+            reason = " failed to load; see the gateway's log" if self.failure else ": a stage has not loaded"
+            caller.reject(Unavailable(f"pipeline '{self.name}'{reason}"))
         elif not self._intake.is_heavy(reader, body):
             if read := self._intake.read_here(reader, body, caller):
                 self._start(read[1], caller)

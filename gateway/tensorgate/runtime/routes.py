@@ -103,7 +103,7 @@ class _Split:
     def submit(self, reader: Reader, body: Any, caller: Caller) -> None:
         route, bounds = self.route, self.bounds
         if route.failure:
-            caller.reject(Unavailable(f"route '{route.name}': {route.failure}"))
+            caller.reject(Unavailable(f"route '{route.name}' failed to load; see the gateway's log"))
             return
         target, fallback = self.targets[bisect(bounds, random.random() * bounds[-1], 0, len(bounds) - 1)]
         if route.shadow is not None:

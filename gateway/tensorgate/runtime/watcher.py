@@ -68,7 +68,7 @@ async def _has_changed(gateway: Gateway) -> bool:
 
 def _watched(gateway: Gateway) -> tuple[set[Path], set[Path]]:
     """The paths whose change matters, and the folders that show such changes."""
-    paths = set(gateway.source.paths(gateway.config))
+    paths = set(gateway.source.paths())
     for model in gateway.catalog.models.values():
         paths.update(named_paths(model.config))
         for version in (*model.versions.values(), *model.rejected.values()):

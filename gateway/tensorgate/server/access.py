@@ -1,7 +1,6 @@
 """Who may call the gateway. Every protocol and transport asks this one object."""
 
 import hashlib
-import hmac
 import ipaddress
 import time
 from collections.abc import Mapping
@@ -9,30 +8,39 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from tensorgate.config.server import KeyConfig
-from tensorgate.errors import BadRequest, Forbidden, GatewayError, RateLimited, Unauthorized, quote
+from tensorgate.errors import (
+    BadRequest,
+    Forbidden,
+    GatewayError,
+    NotFound,
+    RateLimited,
+    Unauthorized,
+    quote,
+    suggest,
+)
 from tensorgate.fields import read_duration
 from tensorgate.interface.reader import Reader
-from tensorgate.observe.logs import keep_secret
 from tensorgate.observe.visits import new_id
-from tensorgate.runtime.calls import Admission, Caller, Endpoint, Target
+from tensorgate.runtime.calls import Admission, Caller, Target
 from tensorgate.runtime.deadlines import WithDeadline
 from tensorgate.runtime.gateway import Gateway
+from tensorgate.runtime.keyring import Key
 
 Headers = Mapping[str, str]
 
 EVERY_MODEL = "*"
 DEADLINE_HEADER = "tensorgate-deadline"
 
+_SEND_A_KEY = "send a valid key as `Authorization: Bearer KEY`"
+
 
 class _Grant:
-    def __init__(self, secret: str, config: KeyConfig) -> None:
-        self.digest = _digest(secret)
+    def __init__(self, key: Key) -> None:
         self.name = new_id()
-        self.models = config.models
-        self.rate = config.rate
+        self.models = key.models
+        self.rate = key.rate
         self._drawn = 0
-        self._tokens: float = max(config.rate or 0, 1)
+        self._tokens: float = max(key.rate or 0, 1)
         self._filled = time.monotonic()
 
     def spend(self) -> GatewayError | None:
@@ -68,35 +76,54 @@ class _Metered:
 class Access:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
+        self._grants: dict[Key, _Grant] = {}
         self._update()
         gateway.on_reload.append(self._update)
 
     def _update(self) -> None:
-        config = self._gateway.config.server
-        self._grants = [_Grant(secret, key) for key in config.keys for secret in key.secrets()]
-        self._admins = [_Grant(secret, key) for key in config.admin_keys for secret in key.secrets()]
-        keep_secret(secret for key in (*config.keys, *config.admin_keys) for secret in key.secrets())
+        config, keys = self._gateway.config.server, self._gateway.keyring.keys
+        self._grants = {key: self._grants.get(key) or _Grant(key) for key in keys}
+        self._names = {grant.name for grant in self._grants.values()}
+        # Looking up a digest takes a time that says nothing about the key. A key's first entry counts.
+        self._by_digest = {_digest(key.secret): self._grants[key] for key in reversed(keys)}
+        self._admin_digests = {_digest(key.secret) for key in keys if key.is_admin}
         self._allowed = {_hostname(host) or host for host in config.allowed_hosts}
         self._origins = config.cors
         self._own_name = config.host.lower()
 
     def check(self, headers: Headers, name: str | None = None) -> _Grant | None:
         """`name` is the model that the request is about, or `EVERY_MODEL`."""
-        if not self._grants:
+        if self._gateway.keyring.is_open:
             self._check_browser(headers.get("host"), headers.get("origin"))
             return None
-        grant = _matching(self._grants + self._admins, headers)
-        if name is not None and grant.models is not None and name not in grant.models:
-            raise Forbidden(f"this key is only for {', '.join(grant.models)}")
+        if (grant := self._by_digest.get(_sent_digest(headers))) is None:
+            raise Unauthorized(_SEND_A_KEY)
+        if name is not None and grant.models is not None:
+            if name not in grant.models:
+                raise Forbidden(f"this key is only for {', '.join(grant.models) or 'no model'}")
+            if name not in (
+                served := self._gateway.catalog.endpoints
+            ):  # the catalog's hint would name others
+                own = [model for model in grant.models if model in served]
+                raise NotFound(f"no model {quote(name)}; {suggest(name, own)}")
         return grant
 
-    def check_admin(self, headers: Headers) -> None:
-        if not self._admins:
-            raise Forbidden("management calls are off; `server.admin_keys` turns them on")
-        _matching(self._admins, headers)
+    def check_again(self, key_name: str | None) -> None:
+        """For a request whose body took a while to arrive, during which its key may have been revoked."""
+        if not (self._gateway.keyring.is_open or key_name in self._names):
+            raise Unauthorized(_SEND_A_KEY)
 
-    def gate(self, endpoint: Endpoint, headers: Headers) -> Admission:
-        grant = self.check(headers, endpoint.name)
+    def check_admin(self, headers: Headers) -> None:
+        if _sent_digest(headers) in self._admin_digests:
+            return
+        if not self._gateway.config.server.admin_keys:
+            raise Forbidden("management calls are off; `server.admin_keys` turns them on")
+        raise Unauthorized(_SEND_A_KEY)
+
+    def admit(self, name: str, version: str | None, headers: Headers) -> Admission:
+        """The way in for a predict request. The key comes first, so that a refusal reveals no name."""
+        grant = self.check(headers, name)
+        endpoint = self._gateway.find(name, version)
         target = endpoint.for_headers(headers)
         if (deadline := headers.get(DEADLINE_HEADER)) is not None:
             try:
@@ -128,18 +155,13 @@ class Access:
         return True
 
 
-def _matching(grants: list[_Grant], headers: Headers) -> _Grant:
+def _sent_digest(headers: Headers) -> bytes:
     scheme, _, key = headers.get("authorization", "").partition(" ")
-    digest = _digest(key.strip())
-    matches = [grant for grant in grants if hmac.compare_digest(digest, grant.digest)]
-    if scheme.lower() != "bearer" or not matches:
-        raise Unauthorized("send a valid key as `Authorization: Bearer KEY`")
-    return matches[0]
+    return _digest(key.strip(" \t")) if scheme.lower() == "bearer" else b""
 
 
 def _digest(key: str) -> bytes:
-    """Digests have one length, so comparing them does not reveal a key's."""
-    return hashlib.sha256(key.encode()).digest()
+    return hashlib.sha256(key.encode(errors="replace")).digest()
 
 
 def _hostname(authority: str) -> str:

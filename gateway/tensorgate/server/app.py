@@ -23,7 +23,7 @@ from tensorgate.formats.v2_tensors import HEADER_LENGTH
 from tensorgate.observe.visits import REQUEST_ID, refuse
 from tensorgate.protocols import v1
 from tensorgate.protocols.dialects import find_dialect
-from tensorgate.protocols.http import write_error
+from tensorgate.protocols.http import LIMITED_KEY, write_error
 from tensorgate.protocols.rest.openapi import openapi_routes
 from tensorgate.protocols.rest.routes import rest_routes
 from tensorgate.protocols.v2 import rest as v2
@@ -47,7 +47,7 @@ _LISTINGS = (
 )
 # The page must load before it can ask for a key.
 _CONSOLE_FILES = re.compile(r"/ui(/|$)")
-_MODEL_PATH = re.compile(r"(?:/v[12])?/models/([^/:]+)")
+_MODEL_PATH = re.compile(r"(?:/v[12])?/models/([^/]+)")
 
 
 def create_app(config: str | PathLike[str]) -> Starlette:
@@ -104,9 +104,10 @@ class _Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope.get("path", "").removeprefix(scope.get("root_path", ""))
         if scope["type"] == "http" and path not in _OPEN_PATHS and not _CONSOLE_FILES.match(path):
-            named, headers = _MODEL_PATH.match(path), Headers(scope=scope)
+            headers = Headers(scope=scope)
             try:
-                self._access.check(headers, EVERY_MODEL if path in _LISTINGS else named and named[1])
+                grant = self._access.check(headers, _name_in(path, scope["method"]))
+                scope[LIMITED_KEY] = grant is not None and grant.models is not None
             except GatewayError as error:
                 response = _error_response(error)
                 if scope["method"] == "POST" and (asked := find_dialect(path)):
@@ -115,6 +116,16 @@ class _Guard:
                 await response(scope, receive, send)
                 return
         await self._app(scope, receive, send)
+
+
+def _name_in(path: str, method: str) -> str | None:
+    """The model that a URL is about, exactly as its route will read it."""
+    if path in _LISTINGS:
+        return EVERY_MODEL
+    if not (named := _MODEL_PATH.match(path)):
+        return None
+    asked = find_dialect(path) if method == "POST" else None
+    return asked[1] if asked else named[1]
 
 
 async def _on_error(request: Request, error: Exception) -> Response:

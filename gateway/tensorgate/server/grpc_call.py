@@ -1,51 +1,36 @@
 """One gRPC call, as its handler's way into the gateway and as the core's caller."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from copy import copy
-from time import monotonic
 from typing import Any
 
-from tensorgate.errors import BadRequest, ClientLeft, GatewayError, TooSlow
+from tensorgate.errors import BadRequest, ClientLeft, GatewayError
 from tensorgate.observe.visits import Watch, refuse
 from tensorgate.protocols.grpc import Method
 from tensorgate.protocols.replier import Replier
 from tensorgate.runtime.calls import Admission
 from tensorgate.runtime.gateway import Gateway
 from tensorgate.server.access import Access
+from tensorgate.server.grpc_messages import MessageReceiver
 from tensorgate.server.meanings import Meanings
 from tensorgate.server.pacer import Pacer
-
-# grpcio shows nothing of a message until all of it has come, so a large one on a slow line needs this long.
-_TIMEOUTS_FOR_A_MESSAGE = 4
 
 
 class Port:
     """What the calls on one port share."""
 
-    def __init__(self, gateway: Gateway, access: Access, service: str | None) -> None:
+    def __init__(
+        self, gateway: Gateway, access: Access, receiver: MessageReceiver, service: str | None
+    ) -> None:
         self.gateway = gateway
         self.access = access
         self.service = service
         self.pacer = Pacer()
         self.create_future = asyncio.get_running_loop().create_future
         self.admitted = Meanings[tuple[Admission, Watch]](gateway)
-        self.receiving: dict[asyncio.Task[Any], float] = {}
-        """The calls that wait for their message, and since when."""
-        self._timer: asyncio.TimerHandle | None = None
-
-    def patrol(self) -> None:
-        if self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(1, self._end_slow_calls)
-
-    def _end_slow_calls(self) -> None:
-        before = monotonic() - _TIMEOUTS_FOR_A_MESSAGE * self.gateway.config.server.read_timeout
-        for task in [task for task, since in self.receiving.items() if since < before]:
-            del self.receiving[task]
-            task.cancel()
-        self._timer = None
-        if self.receiving:
-            self.patrol()
+        self.with_keys = Meanings[None](gateway)
+        self.receiver = receiver
 
 
 class GrpcCall(Replier):
@@ -61,23 +46,27 @@ class GrpcCall(Replier):
     def _headers(self) -> dict[str, str]:
         return {key: value for key, value in self._metadata if isinstance(value, str)}
 
-    async def receive(self) -> bytes:
-        task, receiving = asyncio.current_task(), self._port.receiving
-        assert task is not None
-        receiving[task] = monotonic()
-        self._port.patrol()
-        try:
-            body = await self._context.read()
-        except asyncio.CancelledError:
-            if task in receiving:
+    def check_key(self, protocol: str | None = None) -> None:
+        """Comes before any message is read. With a `protocol`, a refusal counts as a predict request's."""
+        if self._metadata not in self._port.with_keys:
+            headers = self._headers
+            try:
+                self._port.access.check(headers)
+            except GatewayError as error:
+                if protocol:
+                    self._tell(refuse(self.gateway.observer.watch("", protocol, headers), error))
                 raise
-            limit = f"{_TIMEOUTS_FOR_A_MESSAGE} times `server.read_timeout`"
-            raise TooSlow(f"the message did not arrive within the limit, {limit}") from None
-        finally:
-            receiving.pop(task, None)
-        if not isinstance(body, bytes):
+            self._port.with_keys.keep(self._metadata, headers, None)
+
+    async def receive(self) -> bytes:
+        if (body := await self._port.receiver.receive(self._context)) is None:
             raise BadRequest("the call has no message")
         return body
+
+    async def messages(self) -> AsyncIterator[bytes]:
+        while (body := await self._port.receiver.receive(self._context, is_stream=True)) is not None:
+            yield body
+            self.check_key()
 
     def admit(self, name: str | None) -> None:
         self._port.access.check(self._headers, name)
@@ -101,8 +90,7 @@ class GrpcCall(Replier):
         headers = self._headers
         watch = self.gateway.observer.watch(name, method.protocol, headers)
         try:
-            self.admit(None)
-            found = self._port.access.gate(self.gateway.find(name, version), headers), watch
+            found = self._port.access.admit(name, version, headers), watch
         except GatewayError as error:
             self._tell(refuse(watch, error))
             raise

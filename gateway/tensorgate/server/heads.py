@@ -1,5 +1,7 @@
 """Which request heads the short lane may take, and what they mean."""
 
+from contextlib import suppress
+
 import httptools
 
 from tensorgate.errors import GatewayError
@@ -12,7 +14,7 @@ from tensorgate.server.meanings import Meanings
 from tensorgate.server.predict_route import PADDLE_CPP_PATH
 
 _MAX_HEAD_BYTES = 8192
-_FOR_UVICORN = {"transfer-encoding", "expect", "upgrade", "origin"}
+_FOR_UVICORN = {"transfer-encoding", "expect", "origin"}
 
 
 class Heads:
@@ -21,7 +23,7 @@ class Heads:
     def __init__(self, gateway: Gateway, access: Access) -> None:
         self.known = Meanings[tuple[Plan, int]](gateway)
         self._gateway = gateway
-        self._access = access
+        self.access = access
         self.codecs = gateway.codecs
 
     def read(self, head: bytes) -> tuple[Plan, int] | None:
@@ -32,15 +34,17 @@ class Heads:
         parser = httptools.HttpRequestParser(request)
         request.parser = parser
         try:
-            parser.feed_data(head + b"\r\n\r\n")
-            path, _, query = request.url.decode("ascii").partition("?")
+            with suppress(httptools.HttpParserUpgrade):  # an offer of HTTP/2, which is simply not taken up
+                parser.feed_data(head + b"\r\n\r\n")
+            url = httptools.parse_url(request.url)
+            path, query = url.path.decode("ascii"), (url.query or b"").decode("latin-1")
             match = None if path == PADDLE_CPP_PATH or "%" in path else find_dialect(path)
             headers = request.headers
             if not (match and request.plain and "content-length" in headers) or headers.keys() & _FOR_UVICORN:
                 return None
-            admission = self._access.gate(self._gateway.find(*match[1:]), headers)
+            admission = self.access.admit(match[1], match[2], headers)
             plan = plan_request(self._gateway, match[1], admission, match[0], query, headers)
-        except httptools.HttpParserError, httptools.HttpParserUpgrade, UnicodeDecodeError, GatewayError:
+        except httptools.HttpParserError, UnicodeDecodeError, GatewayError:
             return None
         finally:
             del request.parser
@@ -59,12 +63,15 @@ class _Head:
         self.url = b""
         self.headers: dict[str, str] = {}
         self.plain = False
+        self._hosts = 0
 
     def on_url(self, url: bytes) -> None:
         self.url += url
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        self.headers.setdefault(name.decode("latin-1").lower(), value.decode("latin-1").strip())
+        self.headers.setdefault(name.decode("latin-1").lower(), value.decode("latin-1").strip(" \t"))
+        self._hosts += name.lower() == b"host"
 
     def on_headers_complete(self) -> None:
-        self.plain = self.parser.get_http_version() == "1.1" and self.parser.should_keep_alive()
+        parser = self.parser
+        self.plain = parser.get_http_version() == "1.1" and parser.should_keep_alive() and self._hosts == 1

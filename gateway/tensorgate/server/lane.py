@@ -6,22 +6,24 @@ refused key, goes to uvicorn's own parser and the ASGI app, on the same connecti
 
 import asyncio
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE
 
-from tensorgate.errors import BadRequest, ClientLeft, GatewayError, HeadTooLarge
+from tensorgate.errors import ClientLeft, GatewayError
 from tensorgate.limits import MAX_HEAD_BYTES
 from tensorgate.observe.visits import new_id
 from tensorgate.protocols.http import Exchange
+from tensorgate.server.asgi_path import AsgiPath, head_too_large
 from tensorgate.server.door import Door
+from tensorgate.server.half_close import HalfClosed
 from tensorgate.server.heads import Heads
 
 _IDLE, _BODY, _ANSWERING, _STALLED, _ASGI, _LEAVING = range(6)
 _OK_JSON = (
     b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\nx-request-id: %b-%%d\r\n"
-    b"content-length: %%d\r\n\r\n%%b"
+    b"date: %%b\r\ncontent-length: %%d\r\n\r\n%%b"
 )
 _MAX_BACKLOG_BYTES = 1 << 20
 _MAX_COPIED_BYTES = 1 << 16
@@ -29,60 +31,19 @@ _MAX_COPIED_BYTES = 1 << 16
 _LINGER_SECONDS = 1
 
 
-class Lane(HttpToolsProtocol):
+class Lane(AsgiPath):
     """What uvicorn makes for a connection. It hands the socket to a `_Connection`, and is fed by that."""
 
     def __init__(self, heads: Heads, door: Door, **uvicorn: Any) -> None:
         super().__init__(**uvicorn)
-        self.in_message = self.in_head = False
         self._heads = heads
         self._door = door
-        self._fault: GatewayError | None = None
-        self._lane: _Connection
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._lane = _Connection(self, self._heads, self._door, transport)
-        transport.set_protocol(self._lane)
-        self._door.enter(self._lane)
-
-    def on_message_begin(self) -> None:
-        self.in_message = self.in_head = True
-        super().on_message_begin()
-
-    def on_headers_complete(self) -> None:
-        self.in_head = False
-        if len(self.url) + sum(len(name) + len(value) + 4 for name, value in self.headers) > MAX_HEAD_BYTES:
-            self._fault = _head_too_large()
-            raise self._fault  # uvicorn takes it for a parser error
-        super().on_headers_complete()
-
-    def on_message_complete(self) -> None:
-        self.in_message = False
-        self._door.arrived(self._lane)
-        super().on_message_complete()
-
-    def send_400_response(self, msg: str) -> None:
-        self._lane.turn_away(self._fault or BadRequest("the request is not valid HTTP/1.1"))
-
-    @property
-    def is_answering(self) -> bool:
-        return bool(self.pipeline) or not (self.cycle is None or self.cycle.response_complete)
-
-    def hand_back(self) -> bool:
-        """Whether uvicorn is between requests. If so, it stops watching the connection."""
-        if self.in_message or self.is_answering:
-            return False
-        self._unset_keepalive_if_required()
-        return True
-
-    def shutdown(self) -> None:
-        if not self._lane.close_after_reply():
-            super().shutdown()
-
-
-def _head_too_large() -> GatewayError:
-    return HeadTooLarge(f"the URL and headers are larger than {MAX_HEAD_BYTES >> 10} KiB, the limit")
+        self.owner = connection = _Connection(self, self._heads, self._door, transport)
+        transport.set_protocol(connection)
+        self._door.enter(connection)
 
 
 class _Connection(asyncio.Protocol, Exchange):
@@ -90,7 +51,18 @@ class _Connection(asyncio.Protocol, Exchange):
 
     __slots__ = (
         *("_backlog", "_chunks", "_closing", "_heads", "_known", "_missing", "_ok_json", "_replies"),
-        *("_special", "_state", "_unsent", "_uvicorn", "_write", "active", "door", "transport"),
+        *(
+            "_has_ended",
+            "_server",
+            "_special",
+            "_state",
+            "_unsent",
+            "_uvicorn",
+            "_write",
+            "active",
+            "door",
+            "transport",
+        ),
     )
 
     def __init__(self, uvicorn: Lane, heads: Heads, door: Door, transport: asyncio.Transport) -> None:
@@ -99,6 +71,8 @@ class _Connection(asyncio.Protocol, Exchange):
         self.transport = transport
         self.active = True
         self._uvicorn = uvicorn
+        self._server = uvicorn.server_state
+        """Its one default header is the Date."""
         self._heads = heads
         self._known = heads.known
         self._write = transport.write
@@ -110,6 +84,8 @@ class _Connection(asyncio.Protocol, Exchange):
         self._special = False
         """Something other than waiting for the next request follows the current reply."""
         self._closing = False
+        self._has_ended = False
+        """The client will send no more."""
 
     def data_received(self, data: bytes) -> None:
         if self._state and not self._is_free_after(data):
@@ -156,7 +132,7 @@ class _Connection(asyncio.Protocol, Exchange):
         if not uvicorn.in_message:
             self.door.arrived(self)
         elif self.door.arriving(self, 0) == size > MAX_HEAD_BYTES and began_in_head and uvicorn.in_head:
-            self.turn_away(_head_too_large())
+            self.turn_away(head_too_large())
 
     def _add_to_body(self, data: bytes) -> None:
         self.active = True
@@ -176,7 +152,15 @@ class _Connection(asyncio.Protocol, Exchange):
         self._state = _ANSWERING
         self.door.arrived(self)
         self.arrive(self.plan.watch)
-        self.plan.target.submit(self.plan.reader, body, self)
+        try:
+            self._heads.access.check_again(self.plan.key_name)
+        except GatewayError as error:
+            self.reject(error)
+        else:
+            self.plan.target.submit(self.plan.reader, body, self)
+
+    def arrived(self) -> None:
+        self.door.arrived(self)
 
     def _keep_for_later(self, data: bytes) -> None:
         self._special = True
@@ -192,7 +176,7 @@ class _Connection(asyncio.Protocol, Exchange):
             self.active = True
             self.count_answer()
             self._replies += 1
-            self._write(self._ok_json % (self._replies, len(body), body))
+            self._write(self._ok_json % (self._replies, self._server.default_headers[0][1], len(body), body))
 
     def send(self, status: int, headers: Mapping[str, str], body: bytes) -> None:
         if self.gone or self.transport.is_closing():
@@ -208,6 +192,7 @@ class _Connection(asyncio.Protocol, Exchange):
     def _write_reply(self, status: int, headers: Mapping[str, str], body: bytes) -> None:
         fields = {
             **headers,
+            "date": self._server.default_headers[0][1].decode(),
             "content-length": len(body),
             **({"connection": "close"} if self._closing else {}),
         }
@@ -220,10 +205,12 @@ class _Connection(asyncio.Protocol, Exchange):
             return
         data = bytes(self._backlog)
         self._backlog.clear()
-        self._state, self._special = _IDLE, False
+        self._state, self._special = _IDLE, self._has_ended
         self._uvicorn.flow.resume_reading()
         if data:
             self.data_received(data)
+        if self._has_ended:
+            self._end_input()
 
     def close_after_reply(self) -> bool:
         self._closing = self._special = True
@@ -241,9 +228,7 @@ class _Connection(asyncio.Protocol, Exchange):
         self.door.arrived(self)
         self.transport.set_protocol(self)
         self._write_reply(*self._heads.refuse(error))
-        if cycle := self._uvicorn.cycle:  # the app must not answer after us
-            cycle.disconnected = True
-            cycle.message_event.set()
+        self._uvicorn.disconnect()  # the app must not answer after us
         self._uvicorn.flow.resume_reading()
         if self.transport.can_write_eof():
             self.transport.write_eof()
@@ -266,8 +251,30 @@ class _Connection(asyncio.Protocol, Exchange):
         self._uvicorn.resume_writing()
         self._uvicorn.loop.call_soon(self._go_on)
 
-    def eof_received(self) -> None:
-        self.gone = self._special = True
+    def eof_received(self) -> bool:
+        """Returns whether the connection stays open, for replies that are still due."""
+        if self._has_ended:
+            return True
+        self._has_ended = self._special = True
+        running = self._uvicorn.running if self._state == _ASGI else None
+        # TLS has no half-close in asyncio.
+        if not self.transport.can_write_eof() or not self._end_input():
+            self.gone = True
+            return False
+        # With none in hand, the next reply may be either path's.
+        has_begun = running.response_started if running else self._state != _ANSWERING
+        self.transport = cast(asyncio.Transport, HalfClosed(self.transport, has_begun))
+        if running is not None:
+            running.transport = self.transport
+        return True
+
+    def _end_input(self) -> bool:
+        """Closes the connection, unless a reply is due or may be. Returns whether one is."""
+        if self._state == _ASGI:
+            self._uvicorn.end_input()
+        elif self._state != _ANSWERING and not (self._state == _STALLED and self._backlog):
+            self.transport.close()
+        return not self.transport.is_closing() and self._state != _LEAVING
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.gone = self._special = True
@@ -299,6 +306,9 @@ class _LargeBody(asyncio.BufferedProtocol):
             connection.submit(self._body)
         else:
             connection.door.arriving(connection, nbytes)
+
+    def pause_writing(self) -> None:
+        self._connection.pause_writing()
 
     def resume_writing(self) -> None:
         self._connection.resume_writing()

@@ -55,13 +55,14 @@ def predict_route(gateway: Gateway, access: Access) -> Route:
     async def predict(request: Request) -> Response:
         dialect, name, version = resolve(request)
         if request.method != "POST":
+            access.check(request.headers, name)
             known = dialect.name != "paddle" or name in gateway.endpoints
             raise HTTPException(405, headers={"allow": "POST"}) if known else HTTPException(404)
         try:
             query = request.scope["query_string"].decode("latin-1")
-            admission = access.gate(gateway.find(name, version), request.headers)
+            admission = access.admit(name, version, request.headers)
             plan = plan_request(gateway, name, admission, dialect, query, request.headers)
-            return await _exchange(gateway, plan, request)
+            return await _exchange(gateway, access, plan, request)
         except GatewayError as error:
             status, headers, body = dialect.write_error(error)
             watch = gateway.observer.watch(name, dialect.name, request.headers)
@@ -70,8 +71,9 @@ def predict_route(gateway: Gateway, access: Access) -> Route:
     return Route("/{path:path}", predict, methods=["POST", "GET", "PUT", "DELETE", "PATCH"])
 
 
-async def _exchange(gateway: Gateway, plan: Plan, request: Request) -> Response:
+async def _exchange(gateway: Gateway, access: Access, plan: Plan, request: Request) -> Response:
     body = await receive_body(gateway, request)
+    access.check_again(plan.key_name)
     exchange = _AwaitedExchange(plan, request.client, gateway.codecs)
     # After the body, the only message left to receive is the disconnect.
     disconnect = asyncio.ensure_future(request.receive())

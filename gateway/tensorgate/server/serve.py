@@ -21,6 +21,7 @@ from tensorgate.runtime.watcher import watch
 from tensorgate.server.access import Access
 from tensorgate.server.app import build_app
 from tensorgate.server.door import KEEP_ALIVE_SECONDS, Door
+from tensorgate.server.grpc_messages import MessageReceiver
 from tensorgate.server.heads import Heads
 from tensorgate.server.lane import Lane
 from tensorgate.worker.allocator import keep_freed_memory, return_freed_memory
@@ -38,6 +39,10 @@ class CannotListen(Exception):
 
 
 class _Server(uvicorn.Server):
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await self.on_tick(0)  # sets the Date header, which the first connection needs already
+        await super().startup(sockets)
+
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # uvicorn would raise the signal again on its way out, before the workers are stopped
@@ -47,6 +52,7 @@ async def serve(gateway: Gateway, on_loaded: Callable[[str], bool]) -> None:
     """Answers from the start, while the models load. Stops on a signal, or if `on_loaded` returns False."""
     keep_freed_memory(_KEPT_BYTES)
     config, access = gateway.config.server, Access(gateway)
+    gateway.keyring.takes_new_keys = config.watch
     sockets = [_listen(config, entry.port) for entry in config.all_listeners() if entry.protocol == "http"]
     door = Door(gateway)
     server, url = _http_server(gateway, access, door), _url_of(sockets[0], config)
@@ -131,7 +137,6 @@ def _http_server(gateway: Gateway, access: Access, door: Door) -> _Server:
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        date_header=False,
         backlog=4096,
         timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=DRAIN_SECONDS,
@@ -149,13 +154,14 @@ def _http_server(gateway: Gateway, access: Access, door: Door) -> _Server:
 
 async def _grpc_servers(gateway: Gateway, access: Access) -> list[Any]:
     servers: list[Any] = []
+    receiver = MessageReceiver(gateway)
     for entry in (entry for entry in gateway.config.server.all_listeners() if entry.protocol == "grpc"):
         if lacking := missing_extra("grpc", "gRPC"):
             raise CannotListen(lacking)
         from tensorgate.server.grpc_server import start_grpc
 
         try:
-            server, port = await start_grpc(gateway, access, entry.port, entry.service)
+            server, port = await start_grpc(gateway, access, receiver, entry.port, entry.service)
         except RuntimeError:
             await asyncio.gather(*(started.stop(None) for started in servers))
             raise CannotListen(f"cannot listen for gRPC on port {entry.port}; choose another") from None

@@ -9,6 +9,7 @@ import select
 import signal
 import socket
 import sys
+import threading
 import time
 import traceback
 from typing import Any
@@ -26,9 +27,7 @@ def serve(service_name: str, descriptors: list[int], parent: int) -> None:
     keep_freed_memory()
     if sys.platform == "linux":  # otherwise a worker that is woken pushes the gateway off its core
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    # A service manager signals every process of the service, and the gateway must drain first.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: None)
+    _outlast_signals()
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
     channel = Channel(socket.socket(fileno=descriptors[0]), descriptors[1:], is_worker=True)
@@ -45,6 +44,37 @@ def serve(service_name: str, descriptors: list[int], parent: int) -> None:
                 os.sched_yield()
     except (EOFError, ConnectionError):
         pass
+
+
+def _outlast_signals() -> None:
+    """A service manager signals every process of the service, and the gateway must drain first.
+
+    A child that the model forks gets the usual handlers back, so that it can be terminated.
+    """
+    usual: dict[signal.Signals, Any] = {
+        signal.SIGINT: signal.default_int_handler,
+        signal.SIGTERM: signal.SIG_DFL,
+    }
+    forking = threading.local()
+
+    def ignore(*_: object) -> None:
+        pass
+
+    def hold() -> None:  # a signal that reached the child before its handlers are back would be lost
+        forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, usual)
+
+    def release() -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, forking.mask)
+
+    def restore() -> None:
+        for number, handler in usual.items():
+            if signal.getsignal(number) is ignore:
+                signal.signal(number, handler)
+        release()
+
+    for number in usual:
+        signal.signal(number, ignore)
+    os.register_at_fork(before=hold, after_in_parent=release, after_in_child=restore)
 
 
 def _answer(channel: Channel, service: Any, method: str, arguments: list[Any]) -> None:

@@ -28,4 +28,6 @@ async def _inference(call: Call, body: bytes) -> Any:
         return PIPELINE_MESSAGES.new("Response", **error_fields(error)).SerializeToString()
 
 
-SERVICE = Service(PIPELINE_MESSAGES, "PipelineService", {"inference": _inference})
+SERVICE = Service(
+    PIPELINE_MESSAGES, "PipelineService", {"inference": _inference}, {"inference": _METHOD.protocol}
+)

@@ -4,7 +4,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from tensorgate.protocols.http import json_response
+from tensorgate.protocols.http import describe_for, json_response
 from tensorgate.runtime.gateway import Gateway
 
 
@@ -13,7 +13,7 @@ def rest_routes(gateway: Gateway) -> list[Route]:
         return json_response({"models": [endpoint.describe() for endpoint in gateway.endpoints.values()]})
 
     async def show_model(request: Request) -> Response:
-        return json_response(gateway.find(**request.path_params).describe())
+        return json_response(describe_for(request, gateway.find(**request.path_params)))
 
     async def model_ready(request: Request) -> Response:
         endpoint = gateway.find(**request.path_params)

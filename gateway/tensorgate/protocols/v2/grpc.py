@@ -16,6 +16,8 @@ from tensorgate.runtime.calls import Answer, Form
 from tensorgate.runtime.codecs import INLINE_REPLY_BYTES
 from tensorgate.tensors.dtypes import Tensors
 
+_KEYLESS = ("ServerLive", "ServerReady")
+
 
 def write_infer(facts: dict[str, Any], tensors: Tensors) -> bytes:
     identifier, classes = facts["extras"]
@@ -77,7 +79,7 @@ def _plain(method: str, answer: Callable[..., Any], wrapper: str | None = None) 
     async def handle(call: Call, body: bytes) -> Any:
         request = MESSAGES.parse(f"{method}Request", body)
         named = {"name": request.name, "version": request.version or None} if hasattr(request, "name") else {}
-        if method not in ("ServerLive", "ServerReady"):
+        if method not in _KEYLESS:
             call.admit(named.get("name") or (None if method == "ServerMetadata" else "*"))
         found = answer(call.gateway, **named)
         reply = ParseDict({wrapper: found} if wrapper else found, MESSAGES.new(f"{method}Response"), True)
@@ -113,4 +115,6 @@ SERVICE = Service(
         "RepositoryModelLoad": _managing("load"),
         "RepositoryModelUnload": _managing("unload"),
     },
+    predicting=dict.fromkeys(("ModelInfer", "ModelStreamInfer"), "v2-grpc"),
+    keyless=_KEYLESS,
 )
