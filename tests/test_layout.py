@@ -161,8 +161,8 @@ def import_all(python, minor, files):
 
 def test_the_worker_tier_and_the_runners_import_on_their_oldest_python(oneflow_python):
     # OneFlow's environment is that Python, with the oldest numpy. It lacks only the other frameworks.
-    needs_others = ("tensorgate_onnx.runner", "tensorgate_openvino.runner", "tensorgate_oneflow.conversion")
-    others = [file for file in runner_files() if module_of(file) in needs_others]
+    needs_others = ("tensorgate_onnx.", "tensorgate_openvino.", "tensorgate_oneflow.conversion")
+    others = [file for file in runner_files() if module_of(file).startswith(needs_others)]
     for file in others:
         subprocess.run(
             [oneflow_python, "-c", "import ast, sys; ast.parse(sys.stdin.read())"],

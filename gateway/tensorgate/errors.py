@@ -128,6 +128,18 @@ class ModelFailed(GatewayError):
     code = "model_failed"
 
 
+class Declined(ModelFailed):
+    """The model raised on a made-up input at load. No client is told this."""
+
+    code = "declined"
+
+
+class RowsMixed(ModelFailed):
+    """A row's answer in a batch was not its answer alone. No client is told this: the batch is rerun."""
+
+    code = "rows_mixed"
+
+
 class WorkerDied(GatewayError):
     code = "worker_died"
 

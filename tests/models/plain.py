@@ -51,8 +51,18 @@ def centre(x):
 
 
 def drop_negative_rows(x):
-    time.sleep(0.05)
     return {"y": x[x[:, 0] >= 0]}
+
+
+def drop_rows_of_77(x):
+    time.sleep(0.05 * (77 in x))
+    return {"y": x[x[:, 0] != 77]}
+
+
+def fill_1234(x):
+    """Takes 1234 for a missing value, and fills it with the mean of its column."""
+    time.sleep(0.001)
+    return {"y": np.where(x == 1234, np.where(x == 1234, 0, x).mean(0), x)}
 
 
 def divide(x):

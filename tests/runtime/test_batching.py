@@ -28,7 +28,7 @@ def gateway(serve_for_module, journal):
         "logged": obeying(options={"journal": str(journal)}),
         "once": obeying(retry=False, batch=False, options={"journal": str(journal)}),
         "alone": obeying(batch=None, outputs=OUTPUTS),
-        "filter": plain("drop_negative_rows", batch=True, outputs=None),
+        "filter": plain("drop_rows_of_77", batch=True, outputs=None),
         "counter": plain("Counter", options={"start": 10}),
     }
     return serve_for_module({"models": models})
@@ -105,9 +105,9 @@ def test_plain_code_is_not_batched_or_run_unasked(gateway):
 
 def test_a_model_that_returns_other_rows_stops_being_batched(gateway):
     assert gateway.describe("filter")["batching"]["enabled"]
-    inputs = [[n if n % 3 else -1 - n] * 4 for n in range(24)]
+    inputs = [[n if n % 3 else 77] * 4 for n in range(24)]
     for sent, reply in zip(inputs, together(gateway, "filter", inputs), strict=True):
-        assert reply.json()["outputs"]["y"] == ([sent] if sent[0] >= 0 else [])
+        assert reply.json()["outputs"]["y"] == ([sent] if sent[0] != 77 else [])
     assert not gateway.describe("filter")["batching"]["enabled"]
 
 

@@ -9,7 +9,6 @@ from functools import partial
 import numpy as np
 
 from tensorgate.runner import Tensors
-from tensorgate.tensors.dtypes import dtype_name
 from tensorgate.tensors.samples import difference, rounding_allowance, sample_tensors
 from tensorgate.tensors.spec import BATCH
 from tensorgate_oneflow.network import Network
@@ -60,6 +59,5 @@ def _agrees(run: Run, sample: Tensors, expected: Tensors, rows: list[int]) -> bo
     except Exception:  # its body has the batch size written into it
         return False
     return all(
-        difference(array[rows], found[name]) <= rounding_allowance(dtype_name(array.dtype))
-        for name, array in expected.items()
+        difference(array[rows], found[name]) <= rounding_allowance(array) for name, array in expected.items()
     )

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tensorgate.runner import TensorSpec, name_axes
+from tensorgate.tensors.mixing import Operation, find_mixing, spans_batch
 
 _CONVOLUTIONS = {"conv2d", "depthwise_conv2d", "conv2d_transpose", "conv3d"}
 _KEEP_AXES = {
@@ -21,6 +22,29 @@ _KEEP_VALUES = {
     *("reshape", "reshape2", "squeeze", "squeeze2", "unsqueeze", "unsqueeze2", "transpose", "transpose2"),
     *("flatten", "flatten2", "flatten_contiguous_range", "cast", "assign", "tile", "expand", "expand_v2"),
 }
+_SHAPE_ONLY = {
+    *("shape", "shape64", "numel", "size", "full_like", "fill_any_like", "fill_zeros_like"),
+    *("fill_constant_batch_size_like", "full_batch_size_like"),
+}
+_REDUCTIONS = {
+    *(
+        "sum",
+        "mean",
+        "max",
+        "min",
+        "prod",
+        "amax",
+        "amin",
+        "logsumexp",
+        "p_norm",
+        "frobenius_norm",
+        "nanmedian",
+    ),
+    *("reduce_sum", "reduce_mean", "reduce_max", "reduce_min", "reduce_prod", "argmax", "arg_max"),
+}
+_ALONG_AN_AXIS = {"softmax", "log_softmax", "argsort", "norm"}
+# They take their scale from all that they are given.
+_QUANTIZERS = {"fake_quantize_abs_max", "fake_quantize_dequantize_abs_max"}
 
 
 @dataclass(frozen=True)
@@ -70,7 +94,30 @@ class Graph:
         return tuple(specs)
 
     def output_specs(self) -> tuple[TensorSpec, ...]:
-        return tuple(_spec(name, self.variables[source]) for name, source in self.fetches.items())
+        operations = [
+            Operation(operator.kind, operator.inputs, operator.outputs, self._crosses_rows(operator))
+            # Inside a loop over the rows, an operator may work across all that it is given.
+            for operator in ([] if self.has_branches else self.operators)
+            if operator.kind not in _SHAPE_ONLY
+        ]
+        mixing = find_mixing(operations, self.feeds.values())
+        return tuple(
+            replace(_spec(name, self.variables[source]), mixed_by=mixing.get(source))
+            for name, source in self.fetches.items()
+        )
+
+    def _crosses_rows(self, operator: Operator) -> bool:
+        data, result = (
+            self.variables.get(names[0]) if names else None for names in (operator.inputs, operator.outputs)
+        )
+        if data is None or result is None or "float" not in data.dtype or data.lod_level:
+            return False
+        free = [axis for axis, size in enumerate(data.shape) if size < 0]
+        if operator.kind in _REDUCTIONS:
+            return bool(free) and min(result.shape, default=0) >= 0
+        if operator.kind in _ALONG_AN_AXIS and isinstance(axis := operator.attributes.get("axis"), int):
+            return spans_batch([axis], len(data.shape), free)
+        return operator.kind in _QUANTIZERS
 
     def bytes_per_row(self) -> float:
         """The size of all intermediate tensors, or infinity if it depends on the request."""

@@ -9,7 +9,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from tensorgate.errors import GatewayError, ModelFailed, Overloaded, TimedOut, Unavailable, WorkerDied
+from tensorgate.errors import (
+    GatewayError,
+    ModelFailed,
+    Overloaded,
+    RowsMixed,
+    TimedOut,
+    Unavailable,
+    WorkerDied,
+)
 from tensorgate.limits import full_queue
 from tensorgate.runtime.calls import Job
 from tensorgate.runtime.fleet import Fleet
@@ -18,6 +26,8 @@ from tensorgate.runtime.process import NotStarted, Worker
 from tensorgate.runtime.tally import Tally
 
 log = logging.getLogger(__name__)
+
+OTHER_ROWS = "the model returned another number of rows than it was given"
 
 _ALWAYS_QUEUED = 64
 _LONE_CLIENT_RUNS = 8
@@ -132,10 +142,10 @@ class Batcher:
 
         self.withdraw(reject)
 
-    def stop_batching(self) -> None:
+    def stop_batching(self, reason: str = OTHER_ROWS) -> None:
         if self.policy.max_rows:
-            log.warning("[%s] returned another number of rows than it was given; batching is off", self._name)
-        self.policy.max_rows = 0
+            log.error("[%s] batching is off from now on: %s; set `batch: false`", self._name, reason)
+            self.policy.max_rows, self.policy.reason = 0, reason
 
     def _count_waiting(self) -> None:
         now = time.monotonic()
@@ -223,6 +233,14 @@ class Batcher:
         if isinstance(result, NotStarted):
             self._reruns.append(batch)
             self._dispatch()
+        elif isinstance(result, RowsMixed) or (
+            len(batch.jobs) > 1 and not self.policy.max_rows and self.policy.retry
+        ):
+            # The other batches that were under way when batching ended are no more to be trusted.
+            if isinstance(result, RowsMixed):
+                self.stop_batching(str(result))
+            self._reruns.extend(_batch_of([job], False) for job in batch.jobs)
+            self.fleet.release(worker)
         elif isinstance(result, Exception):
             self._isolate(batch, result)
             self.fleet.release(worker)
@@ -232,9 +250,7 @@ class Batcher:
             and any(array.shape[:1] != (batch.rows,) for array in result.values())
         ):
             self.stop_batching()
-            self._isolate(
-                batch, ModelFailed("the model returned another number of rows than it was given"), 1
-            )
+            self._isolate(batch, ModelFailed(OTHER_ROWS), 1)
             self.fleet.release(worker)
         else:
             self.busy_seconds += worker.seconds

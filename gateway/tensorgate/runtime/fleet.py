@@ -38,7 +38,8 @@ class Fleet:
         self._gpus = itertools.cycle(gpus or [None])
         self._signature: Any = None
         self._closed = False
-        self._extension: tuple[Any, ...] = ()
+        self._setup: dict[str, tuple[Any, ...]] = {}
+        """The calls that each new worker gets after its load."""
         self._supervisors: set[asyncio.Task[None]] = set()
         self._claims: dict[Worker, asyncio.Future[None]] = {}
         self._deaths: deque[float] = deque(maxlen=_DEATHS_IN_A_CRASH_LOOP)
@@ -64,7 +65,7 @@ class Fleet:
     def sibling(self) -> Fleet:
         """An empty fleet whose workers would be the same as this one's."""
         other = Fleet(self._launch, self._runner, self.source)
-        other._gpus, other._signature, other._extension = self._gpus, self._signature, self._extension
+        other._gpus, other._signature, other._setup = self._gpus, self._signature, self._setup
         return other
 
     async def add(self) -> dict[str, Any]:
@@ -95,12 +96,17 @@ class Fleet:
 
     async def extend(self, factory: str, *arguments: Any, lazily: bool = False) -> None:
         """Gives every worker, later ones too, the object that serves calls of `extension`."""
-        self._extension = (factory, arguments, lazily)
-        await self.ask("extend", *self._extension)
+        await self.set_up("extend", factory, arguments, lazily)
+
+    async def set_up(self, method: str, *arguments: Any) -> None:
+        """Calls every worker, and every later one."""
+        self._setup[method] = arguments
+        await self.ask(method, *arguments)
 
     async def ask(self, method: str, *arguments: Any) -> Any:
         """Calls each worker in turn, so that the others keep serving, and returns the last result."""
-        while not self.workers and not self.failure:  # a trial may just have killed the only one
+        # A trial may just have killed the only one.
+        while not (self.failure or any(worker.alive for worker in self.workers)):
             await asyncio.sleep(0.05)
         result = None
         for worker in list(self.workers):
@@ -151,8 +157,8 @@ class Fleet:
             )
             if self._signature not in (None, loaded["signature"]):
                 raise LoadError("the model's files have changed its inputs or outputs, and it needs a reload")
-            if self._extension:
-                await worker.ask("extend", *self._extension, timeout=LOAD_SECONDS)
+            for method, arguments in list(self._setup.items()):
+                await worker.ask(method, *arguments, timeout=LOAD_SECONDS)
             await worker.ask("tidy", timeout=LOAD_SECONDS)
         except (WorkerDied, TimedOut) as error:
             ending = await worker.exited if isinstance(error, WorkerDied) else f"gave {error}"

@@ -16,19 +16,20 @@ from tensorgate.interface.interface import Interface
 from tensorgate.plugin import Backend
 from tensorgate.registry import Registry
 from tensorgate.runner import ModelSource
-from tensorgate.runtime import hub, probe
+from tensorgate.runtime import hub
 from tensorgate.runtime.codecs import Codecs, Shared
+from tensorgate.runtime.cost import Cost, measure
 from tensorgate.runtime.decoders import decoder_requirements, obstacle_to_decoding, step_locations
 from tensorgate.runtime.engines.choice import Chooser
 from tensorgate.runtime.fleet import Fleet
 from tensorgate.runtime.governor import Governor, Share
 from tensorgate.runtime.machine import usable_cores
 from tensorgate.runtime.pace import SLOW_SECONDS, Policy
-from tensorgate.runtime.probe import Cost, Finding
+from tensorgate.runtime.probe import Finding, probe_rows
 from tensorgate.runtime.serving import Serving
 from tensorgate.runtime.sources import find_source
 from tensorgate.runtime.trials import Trials
-from tensorgate.tensors.spec import Signature
+from tensorgate.tensors.spec import Signature, TensorSpec
 
 log = logging.getLogger(__name__)
 
@@ -57,8 +58,6 @@ class Loaded:
     serving: Serving
     backend: str
     engine: Mapping[str, Any]
-    batching: str
-    """Why batching is on or off."""
     notes: list[str]
     python: str
     """The version that its workers run on."""
@@ -109,7 +108,10 @@ async def load_model(
     if wants_batches or draft.has_output_steps or not backend.runs_plain_code:
         await trials.find_size()
     policy = Policy(config.timeout, config.retry)
-    batching, cost = await _decide_batching(config, backend, trials, policy)
+    outputs = [
+        spec for spec in Signature.from_json(loaded["signature"]).outputs if spec.name in draft.output_tensors
+    ]
+    policy.reason, cost = await _decide_batching(config, backend, trials, policy, outputs)
     runs = await trials.sample_runs() if draft.has_output_steps else []
     codecs = services.codecs
     if draft.has_user_code:  # which may hang or crash, and must then hold up no other model
@@ -123,7 +125,10 @@ async def load_model(
         recipe |= await codecs.ask(Shared(draft), "try_out", runs) if is_heavy else draft.try_out(runs)
     if workers_read:
         await fleet.extend(_READER, recipe, steps, lazily=not (is_heavy or draft.has_output_steps))
+    if policy.max_rows and config.retry:
+        await fleet.set_up("start_audit", config.precision)
     await fleet.ask("tidy")
+    fleet.restarts = 0  # made-up inputs may have killed a worker
     await _add_replicas(fleet, (config.replicas or len(config.device)) - 1)
     serving = Serving(
         name, Interface(recipe, services.registry.steps), fleet, policy, codecs, workers_read, grows
@@ -138,7 +143,7 @@ async def load_model(
     notes = [*loaded["notes"], *recipe["notes"]]
     for note in notes:
         log.info("[%s] %s", name, note)
-    return Loaded(serving, backend.name, engine, batching, notes, installed["python"], obstacle)
+    return Loaded(serving, backend.name, engine, notes, installed["python"], obstacle)
 
 
 async def _suggested(backend: Backend, source: ModelSource, signature: Signature, registry: Registry) -> Any:
@@ -175,14 +180,14 @@ async def _add_replicas(fleet: Fleet, count: int) -> None:
 
 
 async def _decide_batching(
-    config: ModelConfig, backend: Backend, trials: Trials, policy: Policy
+    config: ModelConfig, backend: Backend, trials: Trials, policy: Policy, outputs: list[TensorSpec]
 ) -> tuple[str, Cost | None]:
     batch = config.batch
     if batch is not None and not batch.enabled:
         return "the config turns it off", None
     if batch is None and backend.runs_plain_code:
         return "plain code is batched only when `batch` is set", None
-    verdict = await probe.probe_rows(trials.run, trials.specs, trials.free)
+    verdict = await probe_rows(trials, outputs, config.precision)
     if batch is not None and verdict.finding is Finding.MIXED:
         raise LoadError(f"batching would give wrong answers: {verdict.reason}; set `batch: false`", ["batch"])
     if verdict.finding is not Finding.INDEPENDENT and (
@@ -192,7 +197,7 @@ async def _decide_batching(
     cost = None
     if verdict.finding is Finding.INDEPENDENT and trials.free and not backend.runs_plain_code:
         try:
-            cost = await probe.measure(trials.time_run, trials.specs, trials.free)
+            cost = await measure(trials.time_run, trials.specs, trials.free)
         except GatewayError:
             return "it fails on a larger made-up batch", None
     policy.max_rows = (batch and batch.max_size) or (cost.best_rows if cost else _DEFAULT_MAX_ROWS)

@@ -22,6 +22,8 @@ class Policy:
     retry: bool
     max_rows: int = 0
     """0 while requests must run alone."""
+    reason: str = ""
+    """Why batching is on or off."""
     max_wait: float = 0
     parallel_rows: int = 1
     """Fewer rows than this are not worth a second worker."""

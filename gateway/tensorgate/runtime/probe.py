@@ -1,23 +1,39 @@
-"""Finding out at load whether a model's rows affect each other, and how large its batches should be."""
+"""Finding out at load whether a model's rows affect each other.
+
+The strongest evidence comes from keeping a row in its place in a batch of one size, and changing only its
+neighbours. The same kernels then run, so a sound model's answer does not move at all, however flat it is.
+"""
 
 import enum
-import math
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
-from itertools import combinations
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tensorgate.errors import GatewayError, TimedOut, WorkerDied
-from tensorgate.runtime.pace import SLOW_SECONDS
-from tensorgate.tensors.dtypes import Tensors, dtype_name, is_ragged
-from tensorgate.tensors.samples import FREE_SIZES, difference, rounding_allowance, sample_tensors
+from tensorgate.runtime.trials import Trials
+from tensorgate.tensors.dtypes import FLOATS, INTEGERS, Array, Tensors, count_rows, is_ragged, take_rows
+from tensorgate.tensors.extremes import extremes_of, with_signs, with_value
+from tensorgate.tensors.samples import (
+    any_row_differs,
+    difference,
+    holds_floats,
+    holds_nan,
+    largest_gap,
+    rounding_allowance,
+    sample_tensors,
+)
 from tensorgate.tensors.spec import TensorSpec
-
-Run = Callable[[Tensors], Awaitable[Tensors]]
 
 _ROWS = 4
 _ORDER = [2, 0, 3, 1]
+# The size of a batch with hostile rows. A label moves only near a boundary, so labels get more rows.
+_BATCH_SECONDS, _MOST_ROWS = 0.01, 32
+_LABEL_BATCH_SECONDS, _MOST_LABEL_ROWS = 0.05, 256
+# A model too slow for more than one neighbour gets only these kinds.
+_TELLING_KINDS = ("NaN", "infinity", "large", "negative", "zero")
+# Kernels differ by batch size, and so rounding tips a few of many labels.
+_TIPPED_SHARE = 0.01
 
 
 class Finding(enum.Enum):
@@ -34,87 +50,167 @@ class Verdict:
     reason: str
 
 
-async def first_working_size(run: Run, specs: Sequence[TensorSpec]) -> int | None:
-    """A size for the free axes at which the model answers a made-up row."""
-    has_free_axes = any(isinstance(dim, str) for spec in specs for dim in spec.shape[1:])
-    for free in FREE_SIZES if has_free_axes else FREE_SIZES[:1]:
-        try:
-            await run(sample_tensors(specs, 1, free))
-        except WorkerDied, TimedOut:
-            return None
-        except GatewayError:
-            continue
-        return free
-    return None
+class _Found(Exception):
+    """Ends the probe with its verdict."""
+
+    def __init__(self, finding: Finding, reason: str) -> None:
+        self.verdict = Verdict(finding, reason)
 
 
-async def probe_rows(run: Run, specs: Sequence[TensorSpec], free: int | None) -> Verdict:
-    """Runs distinct rows alone, together and permuted."""
+async def probe_rows(trials: Trials, outputs: Sequence[TensorSpec], precision: str) -> Verdict:
+    """`outputs` are those that clients can get."""
+    specs = trials.specs
     if len({spec.shape[:1] for spec in specs}) > 1 or not specs[0].batched:
         return Verdict(Finding.UNBATCHABLE, "its inputs do not share a free first axis")
-    if free is None:
-        return Verdict(Finding.UNPROVEN, "it fails on made-up inputs")
-    sample = sample_tensors(specs, _ROWS, free)
+    in_graph = next((spec for spec in outputs if spec.mixed_by), None)
+    verdict = Verdict(Finding.INDEPENDENT, "its rows are independent")
     try:
-        alone = [await run(_rows(sample, [row])) for row in range(_ROWS)]
-        again = await run(_rows(sample, [0]))
-        together, permuted = await run(sample), await run(_rows(sample, _ORDER))
-    except GatewayError:
-        return Verdict(Finding.UNPROVEN, "it fails on a made-up batch")
-    verdicts = [_judge(name, alone, again, together, permuted) for name in together]
-    return max(verdicts, key=lambda verdict: verdict.finding.value)
+        probe = _Probe(trials, precision)
+        await probe.try_ordinary_rows()
+        if in_graph is None:
+            await probe.try_hostile_neighbours(any(spec.dtype not in FLOATS for spec in outputs))
+    except _Found as found:
+        verdict = found.verdict
+    if in_graph is not None and verdict.finding is not Finding.UNBATCHABLE:
+        cause = f"a row of output '{in_graph.name}' changes with the other rows in its batch"
+        return Verdict(Finding.MIXED, f"{cause}, through the operator {in_graph.mixed_by}")
+    return verdict
 
 
-def _rows(tensors: Tensors, rows: list[int]) -> Tensors:
-    return {name: array[rows] for name, array in tensors.items()}
+class _Probe:
+    def __init__(self, trials: Trials, precision: str) -> None:
+        if trials.free is None:
+            raise _Found(Finding.UNPROVEN, "it fails on made-up inputs")
+        self._trials, self._free, self._precision = trials, trials.free, precision
+        self._tame = trials.specs
+        self._rng = np.random.default_rng(0)
+        self._first_answer: Tensors = {}
+        self._has_varied = self._has_met_nan = False
+
+    async def try_ordinary_rows(self) -> None:
+        """Runs distinct rows alone, together and permuted."""
+        run = self._trials.run
+        try:
+            sample, together = await self._meaningful_batch()
+            alone = [await run(take_rows(sample, [row])) for row in range(_ROWS)]
+            again, permuted = await run(take_rows(sample, [0])), await run(take_rows(sample, _ORDER))
+        except GatewayError:
+            raise _Found(Finding.UNPROVEN, "it fails on a made-up batch") from None
+        for rows, outputs in ((_ROWS, together), (_ROWS, permuted), *((1, one) for one in alone)):
+            _check_row_counts(outputs, rows)
+        self._first_answer = alone[0]
+        self._note_variety(together)
+        varying = [name for name in again if any_row_differs(alone[0][name], again[name], self._precision)]
+        for name in (name for name in together if name not in varying):
+            singles = [outputs[name] for outputs in alone]
+            if any(row.shape[1:] != together[name].shape[1:] for row in singles):
+                raise _Found(Finding.MIXED, f"the shape of output '{name}' depends on the other rows")
+            expected = np.concatenate(singles)
+            if self._is_beyond_rounding(expected, together[name]) or self._is_beyond_rounding(
+                expected[_ORDER], permuted[name]
+            ):
+                raise _mixed(name)
+        for name in varying:
+            raise _Found(Finding.UNPROVEN, f"output '{name}' varies for the same input")
+        for name in (name for name, array in together.items() if _says_nothing(array)):
+            raise _Found(Finding.UNPROVEN, f"output '{name}' is empty or NaN for every made-up input")
+
+    async def _meaningful_batch(self) -> tuple[Tensors, Tensors]:
+        """An integer of unknown range may be a mask, with which anything but 0 and 1 gives NaN."""
+        masks = [replace(s, range=(0, 1)) if s.dtype in INTEGERS and not s.range else s for s in self._tame]
+        if masks != self._tame:
+            outputs = await self._trials.attempt(sample := self._sample(_ROWS, 0))
+            if outputs is not None and not any(map(holds_nan, outputs.values())):
+                return sample, outputs
+            self._tame = masks
+        return (sample := self._sample(_ROWS, 0)), await self._trials.run(sample)
+
+    def _is_beyond_rounding(self, left: Array, right: Array) -> bool:
+        if holds_floats(left) or is_ragged(left) or left.shape != right.shape:
+            return difference(left, right) > rounding_allowance(left, self._precision)
+        return bool(np.count_nonzero(left != right) > _TIPPED_SHARE * left.size)
+
+    async def try_hostile_neighbours(self, gives_labels: bool) -> None:
+        """Puts two sets of ordinary rows beside each kind of extreme row. Neither may move the other."""
+        seconds, most = (
+            (_LABEL_BATCH_SECONDS, _MOST_LABEL_ROWS) if gives_labels else (_BATCH_SECONDS, _MOST_ROWS)
+        )
+        count = 1 << (max(1, min(int(seconds / self._trials.fastest), most // 2)).bit_length() - 1)
+        plain, mirrored, others = (self._sample(count, seed) for seed in (1, 2, 3))
+        # Rows of one scale in each set would give two sets the same statistics.
+        mirrored = {s.name: with_signs(s, np.roll(mirrored[s.name], 1, 0), self._rng) for s in self._tame}
+        try:
+            usual = [(rows, await self._beside(rows, others)) for rows in (plain, mirrored)]
+            subjects = [(rows, found[0]) for rows, found in usual if found is not None]
+            if not subjects:
+                raise _Found(Finding.UNPROVEN, "it fails on a made-up batch")
+            self._compare([found[1] for _, found in usual if found is not None], "ordinary")
+            extremes = {spec.name: extremes_of(spec) for spec in self._trials.specs}
+            kinds = dict.fromkeys(kind for values in extremes.values() for kind in values)
+            for kind in (kind for kind in kinds if count > 1 or kind in _TELLING_KINDS):
+                hostile = {
+                    name: with_value(others[name], values[kind], self._rng)
+                    for name, values in extremes.items()
+                    if kind in values
+                }
+                has_run = await self._try_kind(kind, subjects, others | hostile)
+                # One input's extreme may make the model raise, or mask another's.
+                for name in hostile if len(hostile) > 1 and (count > 1 or not has_run) else ():
+                    await self._try_kind(kind, subjects, others | {name: hostile[name]})
+        except WorkerDied, TimedOut:
+            pass  # a real request like that fails alone, and each further try would cost a load
+        if not (self._has_varied or self._has_met_nan):
+            raise _Found(Finding.UNPROVEN, "its outputs are the same for every made-up input")
+
+    async def _try_kind(self, kind: str, subjects: list[tuple[Tensors, Tensors]], hostile: Tensors) -> bool:
+        """Returns whether the model ran. A real batch that raises is rerun in parts, and so does no harm."""
+        answers = []
+        for rows, usual in subjects:
+            if (found := await self._beside(rows, hostile)) is None:
+                return False
+            self._compare([usual, found[0]], kind)
+            answers.append(found[1])
+        self._compare(answers, kind)  # a model may fill one row's gaps from the others
+        self._has_met_nan |= kind == "NaN"
+        return True
+
+    async def _beside(self, rows: Tensors, neighbours: Tensors) -> tuple[Tensors, Tensors] | None:
+        """The outputs of `rows` and of their `neighbours`, run in turns in one batch. None if that fails."""
+        count = count_rows(rows)
+        turns = np.arange(2 * count).reshape(2, count).T.ravel()
+        batch = {name: np.concatenate([neighbours[name], rows[name]])[turns] for name in rows}
+        if (outputs := await self._trials.attempt(batch)) is None:
+            return None
+        _check_row_counts(outputs, 2 * count)
+        self._note_variety(outputs)
+        return take_rows(outputs, slice(1, None, 2)), take_rows(outputs, slice(0, None, 2))
+
+    def _compare(self, answers: list[Tensors], kind: str) -> None:
+        for name in answers[0]:
+            if any_row_differs(answers[0][name], answers[-1][name], self._precision):
+                raise _mixed(name, f", where some values are {kind}" * (kind != "ordinary"))
+
+    def _note_variety(self, outputs: Tensors) -> None:
+        self._has_varied = self._has_varied or any(
+            largest_gap(self._first_answer[name], array[row : row + 1])
+            for name, array in outputs.items()
+            for row in range(len(array))
+        )
+
+    def _sample(self, rows: int, seed: int) -> Tensors:
+        return sample_tensors(self._tame, rows, self._free, seed)
 
 
-def _judge(name: str, alone: list[Tensors], again: Tensors, together: Tensors, permuted: Tensors) -> Verdict:
-    singles, whole, shuffled = [tensors[name] for tensors in alone], together[name], permuted[name]
-    if any(row.shape[:1] != (1,) for row in singles) or {whole.shape[:1], shuffled.shape[:1]} != {(_ROWS,)}:
-        return Verdict(Finding.UNBATCHABLE, f"output '{name}' does not have one row per input row")
-    allowance = rounding_allowance(dtype_name((whole[0] if is_ragged(whole) else whole).dtype))
-    if difference(singles[0], again[name]) > allowance:
-        return Verdict(Finding.UNPROVEN, f"output '{name}' varies for the same input")
-    if any(row.shape[1:] != whole.shape[1:] for row in singles):
-        return Verdict(Finding.MIXED, f"the shape of output '{name}' depends on the other rows")
-    expected = np.concatenate(singles)
-    gap = max(difference(expected, whole), difference(expected[_ORDER], shuffled))
-    spread = max(difference(left, right) for left, right in combinations(singles, 2))
-    if gap > allowance:
-        return Verdict(Finding.MIXED, f"a row of output '{name}' changes with the other rows in its batch")
-    if not whole.size or spread <= max(allowance, 100 * gap):
-        return Verdict(Finding.UNPROVEN, f"output '{name}' is the same for every made-up input")
-    return Verdict(Finding.INDEPENDENT, "its rows are independent")
+def _mixed(output: str, circumstance: str = "") -> _Found:
+    return _Found(
+        Finding.MIXED, f"a row of output '{output}' changes with the other rows in its batch{circumstance}"
+    )
 
 
-@dataclass(frozen=True)
-class Cost:
-    """A run of n rows takes about `fixed + n * per_row` seconds."""
-
-    fixed: float
-    per_row: float
-
-    @property
-    def best_rows(self) -> int:
-        """Enough rows to make the fixed part small, but not so many that a batch holds up the next."""
-        worth = max(12 * self.fixed / self.per_row, 4)
-        # Timings vary by half from load to load, so where the size matters most, the choices lie far apart.
-        step = 4 if self.per_row > SLOW_SECONDS else 2
-        rows = min(step ** round(math.log(worth, step)), 0.1 / self.per_row, 4096)
-        return int(2 ** round(math.log2(max(rows, 2))))
+def _check_row_counts(outputs: Tensors, rows: int) -> None:
+    for name in (name for name, array in outputs.items() if array.shape[:1] != (rows,)):
+        raise _Found(Finding.UNBATCHABLE, f"output '{name}' does not have one row per input row")
 
 
-async def measure(
-    time_run: Callable[[Tensors], Awaitable[float]], specs: Sequence[TensorSpec], free: int
-) -> Cost:
-    single = sample_tensors(specs, 1, free)
-    one = min(await time_run(single), await time_run(single))
-    rows = 32 if one < SLOW_SECONDS else _ROWS
-    sample = sample_tensors(specs, rows, free)
-    many = await time_run(sample)
-    for _ in range(4 if one < 0.03 else 0):  # in turn, so that a busy moment slows both or neither
-        one, many = min(one, await time_run(single)), min(many, await time_run(sample))
-    per_row = min(max((many - one) / (rows - 1), one / 1000), one)
-    round_trip = 5e-5
-    return Cost(one - per_row + round_trip, per_row)
+def _says_nothing(array: Array) -> bool:
+    return not array.size or (not is_ragged(array) and holds_floats(array) and bool(np.isnan(array).all()))

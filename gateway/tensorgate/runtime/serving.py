@@ -1,6 +1,5 @@
 """A loaded model's path for a request: read and prepare it, queue it, finish its outputs, answer."""
 
-from dataclasses import replace
 from functools import partial
 from time import perf_counter
 from typing import Any
@@ -74,7 +73,7 @@ class Serving:
         return self.batcher.queued + self._intake.waiting
 
     def _batcher_for(self, fleet: Fleet) -> Batcher:
-        batcher = Batcher(self.name, fleet, replace(self.batcher.policy), self._call_for, self._deliver)
+        batcher = Batcher(self.name, fleet, self.batcher.policy, self._call_for, self._deliver)
         batcher.tally = self.batcher.tally
         return batcher
 

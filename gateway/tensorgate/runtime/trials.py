@@ -2,16 +2,15 @@
 
 from typing import Any
 
-from tensorgate.errors import GatewayError
+from tensorgate.errors import Declined, GatewayError, TimedOut, WorkerDied
 from tensorgate.interface.interface import Interface, Prepared
-from tensorgate.runtime import probe
 from tensorgate.runtime.batcher import Batcher
 from tensorgate.runtime.calls import Answer, Form, Job, Waiter
 from tensorgate.runtime.fleet import LOAD_SECONDS, Fleet
 from tensorgate.runtime.pace import Policy
 from tensorgate.runtime.process import Worker
 from tensorgate.tensors.dtypes import Tensors
-from tensorgate.tensors.samples import sample_tensors
+from tensorgate.tensors.samples import FREE_SIZES, sample_tensors
 
 
 class Trials:
@@ -28,21 +27,39 @@ class Trials:
         self._batcher = Batcher(name, fleet, policy, self._call_for, self._deliver)
 
     async def run(self, tensors: Tensors) -> Tensors:
-        waiter, before = Waiter(), self._batcher.busy_seconds
-        self._batcher.add(
-            [Job(waiter, Form.of(tensors, Prepared([], self._outputs, {})), tuple(tensors.values()))]
-        )
-        outputs = await waiter.future
+        before = self._batcher.busy_seconds
+        outputs = await self._submit("predict", tensors)
         self._latest = self._batcher.busy_seconds - before
         self.fastest = min(self.fastest or self._latest, self._latest)
         return outputs
+
+    async def attempt(self, tensors: Tensors) -> Tensors | None:
+        """For inputs on which the model may well raise. That gives None, and is not logged."""
+        try:
+            return await self._submit("try_predict", tensors)
+        except Declined:
+            return None
+
+    async def _submit(self, method: str, tensors: Tensors) -> Tensors:
+        waiter, form = Waiter(), Form.of(tensors, Prepared([], self._outputs, {}, extras=method))
+        self._batcher.add([Job(waiter, form, tuple(tensors.values()))])
+        return await waiter.future
 
     async def time_run(self, tensors: Tensors) -> float:
         await self.run(tensors)
         return self._latest
 
     async def find_size(self) -> None:
-        self.free = await probe.first_working_size(self.run, self.specs)
+        has_free_axes = any(isinstance(dim, str) for spec in self.specs for dim in spec.shape[1:])
+        for free in FREE_SIZES if has_free_axes else FREE_SIZES[:1]:
+            try:
+                await self.run(sample_tensors(self.specs, 1, free))
+            except WorkerDied, TimedOut:
+                return
+            except GatewayError:
+                continue
+            self.free = free
+            return
 
     async def sample_runs(self) -> list[tuple[int, Tensors, Tensors]]:
         """Runs of two sizes, to show which axes of a step's result are free."""
@@ -60,7 +77,10 @@ class Trials:
         return runs
 
     def _call_for(self, jobs: list[Job]) -> tuple[str, Any]:
-        return "predict", (dict(zip(jobs[0].form.names, jobs[0].arrays, strict=True)), self._outputs)
+        return jobs[0].form.extras, (
+            dict(zip(jobs[0].form.names, jobs[0].arrays, strict=True)),
+            self._outputs,
+        )
 
     def _deliver(self, jobs: list[Job], outputs: Tensors, worker: Worker) -> None:
         jobs[0].caller.resolve(Answer("", "", outputs), jobs[0].form, 0)

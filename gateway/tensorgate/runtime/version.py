@@ -205,7 +205,7 @@ class Version:
             "batching": {
                 "enabled": bool(max_rows),
                 "max_size": max_rows or None,
-                "reason": self.loaded.batching,
+                "reason": serving.batcher.policy.reason,
             },
             "python": self.loaded.python,
             "decoding": {

@@ -48,6 +48,10 @@ def count_rows(tensors: Tensors) -> int:
     return len(first) if first.ndim else 1
 
 
+def take_rows(tensors: Tensors, rows: list[int] | slice) -> Tensors:
+    return {name: array[rows] for name, array in tensors.items()}
+
+
 def row_shapes(tensors: Tensors) -> tuple[tuple[int, ...], ...]:
     """The shape of one row of each tensor. Requests can share a batch where these are equal."""
     return tuple([array.shape[1:] for array in tensors.values()])

@@ -91,18 +91,20 @@ def largest_gap(left: Array, right: Array) -> float:
     finite = np.isfinite(left) & np.isfinite(right)
     if not np.array_equal(left[~finite], right[~finite], equal_nan=True):
         return math.inf
-    return float(np.abs(left[finite] - right[finite]).max(initial=0))
+    with np.errstate(over="ignore"):
+        return float(np.abs(left[finite] - right[finite]).max(initial=0))
 
 
 def difference(left: Array, right: Array) -> float:
     """The `largest_gap` as a share of the answers' largest value."""
     gap = largest_gap(left, right)
-    return gap if gap in (0, math.inf) else gap / max(map(_magnitude, (left, right)))
+    return gap if gap in (0, math.inf) else gap / max(map(magnitude, (left, right)))
 
 
-def _magnitude(array: Array) -> float:
+def magnitude(array: Array) -> float:
+    """Its largest finite value, without the sign."""
     if is_ragged(array):
-        return max(map(_magnitude, array))
+        return max(map(magnitude, array))
     values = np.abs(array.astype(np.float64))
     return float(values[np.isfinite(values)].max(initial=0))
 
@@ -134,6 +136,33 @@ class Agreement:
         self.agreeing_rows += int(same.sum())
 
 
-def rounding_allowance(dtype: str) -> float:
-    """The `difference` that the order of a sum can explain."""
+def rounding_allowance(array: Array, precision: str = "f32") -> float:
+    """The `difference` that the order of a sum can explain, where `array` was computed in `precision`."""
+    dtype = "bfloat16" if precision == "bf16" else dtype_name(_first_block(array).dtype)
     return {"float16": 1e-2, "bfloat16": 5e-2}.get(dtype, 1e-4)
+
+
+def holds_floats(array: Array) -> bool:
+    return dtype_name(_first_block(array).dtype) in FLOATS
+
+
+def holds_nan(array: Array) -> bool:
+    return (
+        any(map(holds_nan, array))
+        if is_ragged(array)
+        else holds_floats(array) and bool(np.isnan(array).any())
+    )
+
+
+def any_row_differs(left: Array, right: Array, precision: str = "f32") -> bool:
+    """Each row is judged by its own values, so that a huge one hides no change in the others."""
+    if not largest_gap(left, right):
+        return False
+    allowance = rounding_allowance(left, precision)
+    return len(left) != len(right) or any(
+        difference(left[row : row + 1], right[row : row + 1]) > allowance for row in range(len(left))
+    )
+
+
+def _first_block(array: Array) -> Array:
+    return _first_block(array.flat[0]) if is_ragged(array) else array

@@ -31,6 +31,8 @@ class TensorSpec:
     """Set to a colour space where the model takes decoded pictures, whatever the config says."""
     needed_by: tuple[str, ...] | None = None
     """The outputs that depend on this input, where that is known."""
+    mixed_by: str | None = None
+    """For an output, an operator on its way that works across the batch, where the graph shows one."""
 
     @property
     def batched(self) -> bool:

@@ -9,18 +9,20 @@ import platform
 import re
 import time
 import traceback
+import warnings
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tensorgate.errors import BadValue, LoadError, ModelFailed, summarize
+from tensorgate.errors import BadValue, Declined, LoadError, ModelFailed, summarize
 from tensorgate.runner import ModelSource, Runner
 from tensorgate.tensors.dtypes import Array, Tensors, cast, is_ragged, numpy_dtype
 from tensorgate.tensors.spec import TensorSpec, show_shape
 from tensorgate.worker.allocator import return_freed_memory
+from tensorgate.worker.audit import Audit
 from tensorgate.worker.usercode import to_array
 
 _DEBIAN_PACKAGES = {"libgomp.so.1": "libgomp1", "libGL.so.1": "libgl1", "libstdc++.so.6": "libstdc++6"}
@@ -29,6 +31,7 @@ _DEBIAN_PACKAGES = {"libgomp.so.1": "libgomp1", "libGL.so.1": "libgl1", "libstdc
 class ModelHost:
     model_seconds = 0.0
     """Of the current call, the part that was spent in the runner."""
+    _audit: Audit | None = None
     _runner: Runner
     _outputs: dict[str, TensorSpec]
     _stated_shapes: set[str]
@@ -47,8 +50,29 @@ class ModelHost:
 
     def predict(self, inputs: Tensors, wanted: list[str]) -> Tensors:
         started = time.perf_counter()
-        outputs = self._runner.predict(inputs)
+        outputs = self._run(wanted, inputs)
         self.model_seconds = time.perf_counter() - started
+        if (audit := self._audit) is None or not audit.is_due(self.model_seconds):
+            return outputs
+        self._audit = None  # and stays so if it raises, or the rerun could be refused too
+        outputs = audit.check(partial(self._run, wanted), inputs, outputs)
+        self._audit = audit
+        return outputs
+
+    def try_predict(self, inputs: Tensors, wanted: list[str]) -> Tensors:
+        """For made-up extremes, whose warnings and tracebacks would only alarm the operator."""
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            try:
+                return self._run(wanted, inputs)
+            except Exception:
+                raise Declined from None
+
+    def start_audit(self, precision: str) -> None:
+        self._audit = Audit(precision)
+
+    def _run(self, wanted: list[str], inputs: Tensors) -> Tensors:
+        outputs = self._runner.predict(inputs)
         return {name: self._conform(self._outputs[name], outputs.get(name)) for name in wanted}
 
     def installed(self, names: list[str]) -> dict[str, str]:

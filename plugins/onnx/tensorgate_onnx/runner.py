@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnxruntime
+from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
 from tensorgate.errors import BadValue, suggest
 from tensorgate.runner import Array, LoadError, ModelSource, Runner, Signature, Tensors, TensorSpec, name_axes
-from tensorgate.tensors.dtypes import DTYPES, objects
-from tensorgate.tensors.graphs import Node, hints_for
+from tensorgate.tensors.dtypes import DTYPES, INTEGERS, objects
+from tensorgate.tensors.graphs import hints_for
 
 _DTYPES = {"float": "float32", "double": "float64", "string": "bytes"}
 
@@ -21,28 +21,35 @@ _DTYPES = {"float": "float32", "double": "float64", "string": "bytes"}
 class OnnxRunner(Runner):
     def __init__(self, source: ModelSource) -> None:
         onnxruntime.disable_telemetry_events()
-        self._file, self._options = source.only_file(".onnx"), source.options
-        self._stamp = self._file.stat().st_mtime_ns
+        file, self._options = source.only_file(".onnx"), source.options
+        self._model: Path | bytes = file
+        # The graph's reader is imported only where it is needed, since it costs 30 MB.
+        if source.converted and _takes_unbounded_integers(source):
+            from tensorgate_onnx.graph import Graph
+
+            self._model = Graph(file).refusing_negative_ids()
         self._threads = 0
         self.set_threads(source.threads)
         inputs, outputs = (
             tuple(map(_spec, side)) for side in (self._session.get_inputs(), self._session.get_outputs())
         )
         if not source.converted:
-            nodes = _read_nodes(self._file)
+            from tensorgate_onnx.graph import Graph
+
+            graph = Graph(file)
+            nodes, mixing = graph.nodes(), graph.mixing([spec.name for spec in inputs])
             inputs = tuple(replace(spec, **hints_for(spec, nodes)) for spec in inputs)
+            outputs = tuple(replace(spec, mixed_by=mixing.get(spec.name)) for spec in outputs)
         self.signature = Signature(inputs, outputs)
         self._names = [spec.name for spec in outputs]
 
     def set_threads(self, count: int) -> bool:
         if count == self._threads:
             return True
-        if not self._file.exists() or self._file.stat().st_mtime_ns != self._stamp:
-            return False  # a new file belongs to a new worker
         self._threads = count
         settings = onnxruntime.SessionOptions()
         settings.intra_op_num_threads = count
-        settings.log_severity_level = 3
+        settings.log_severity_level = 4  # a failed run raises, with the same words
         settings.add_session_config_entry("session.force_spinning_stop", "1")
         for name, value in self._options.items():
             if "." in name:
@@ -53,14 +60,24 @@ class OnnxRunner(Runner):
                 raise LoadError(
                     f"SessionOptions has no such field; {suggest(name, dir(settings))}", ["options", name]
                 )
-        self._session = onnxruntime.InferenceSession(self._file, settings, ["CPUExecutionProvider"])
+        self._session = onnxruntime.InferenceSession(self._model, settings, ["CPUExecutionProvider"])
         return True
 
     def predict(self, inputs: Tensors) -> Tensors:
         feeds = {
             name: _as_text(array) if array.dtype.kind == "O" else array for name, array in inputs.items()
         }
-        return dict(zip(self._names, self._session.run(self._names, feeds), strict=True))
+        try:
+            return dict(zip(self._names, self._session.run(self._names, feeds), strict=True))
+        except InvalidArgument as error:
+            if "indices element out of data bounds" in str(error):
+                raise BadValue("an index falls outside its table") from None
+            raise
+
+
+def _takes_unbounded_integers(source: ModelSource) -> bool:
+    inputs = Signature.from_json(source.memo["signature"]).inputs
+    return any(spec.dtype in INTEGERS and spec.range is None for spec in inputs)
 
 
 def _as_text(array: Array) -> Array:
@@ -77,21 +94,3 @@ def _spec(tensor: Any) -> TensorSpec:
     return TensorSpec(
         tensor.name, dtype, name_axes(tensor.name, (d if isinstance(d, int) else None for d in tensor.shape))
     )
-
-
-def _read_nodes(file: Path) -> list[Node]:
-    import onnx  # not for a converted model, whose contract is known
-
-    graph = onnx.load(file, load_external_data=False).graph
-    tables = {tensor.name: tensor.dims for tensor in graph.initializer}
-    nodes = []
-    for node in graph.node:
-        values = {attribute.name: attribute for attribute in node.attribute}
-        inputs, output = list(node.input), node.output[0]
-        if node.op_type == "Gather" and inputs[0] in tables:
-            rows = tables[inputs[0]][values["axis"].i if "axis" in values else 0]
-            nodes.append(Node("Gather", inputs[1:], output, rows=rows))
-        else:
-            order = np.array(values["perm"].ints).tolist() if "perm" in values else ()
-            nodes.append(Node(node.op_type, inputs, output, order))
-    return nodes

@@ -6,14 +6,18 @@ import sys
 from dataclasses import replace
 from typing import Any
 
+from tensorgate.errors import BadValue
 from tensorgate.runner import LoadError, ModelSource, Runner, Signature, Tensors, TensorSpec, name_axes
 from tensorgate.tensors.dtypes import DTYPES
-from tensorgate.tensors.graphs import Node, hints_for
+from tensorgate.tensors.graphs import hints_for
+from tensorgate_openvino.graph import key_of, mixing_in, node_of
 
 # Importing openvino imports its converter, which reports each import to Intel. Neither may load.
 sys.modules.update(dict.fromkeys(("openvino_telemetry", "openvino.tools.ovc")))  # type: ignore[arg-type]
 
 import openvino  # noqa: E402
+
+from tensorgate_openvino.checks import add_checks, check_input  # noqa: E402
 
 
 class OpenVinoRunner(Runner):
@@ -23,19 +27,25 @@ class OpenVinoRunner(Runner):
             "CPU", "OPTIMIZATION_CAPABILITIES"
         ):
             raise LoadError("this CPU has no bfloat16 instructions", ["precision"])
-        self._model = self._core.read_model(source.only_file(".xml", ".onnx", ".pdmodel"))
+        self._model = self._core.read_model(file := source.only_file(".xml", ".onnx", ".pdmodel"))
         # Left alone, it computes in bfloat16 wherever the CPU can, and pins itself to the first cores.
         self._settings = {
             "INFERENCE_PRECISION_HINT": source.precision,
             "ENABLE_CPU_PINNING": False,
             **source.options,
         }
-        nodes = list(map(_node, self._model.get_ordered_ops()))
-        inputs = [(_spec(port, "input", n), _key(port)) for n, port in enumerate(self._model.inputs)]
+        nodes = list(map(node_of, self._model.get_ordered_ops()))
+        mixing = mixing_in(self._model)
+        inputs = [(_spec(port, "input", n), key_of(port)) for n, port in enumerate(self._model.inputs)]
         self.signature = Signature(
             tuple(replace(spec, **hints_for(replace(spec, name=key), nodes)) for spec, key in inputs),
-            tuple(_spec(port, "output", n) for n, port in enumerate(self._model.outputs)),
+            tuple(
+                replace(_spec(port, "output", n), mixed_by=mixing.get(key_of(port)))
+                for n, port in enumerate(self._model.outputs)
+            ),
         )
+        # A negative index counts from the end in ONNX, and is a fault in the frameworks that convert to it.
+        self._faults = add_checks(self._model, not source.converted and file.suffix != ".pdmodel")
         self._threads = 0
         self.set_threads(source.threads)
 
@@ -50,11 +60,16 @@ class OpenVinoRunner(Runner):
         return True
 
     def predict(self, inputs: Tensors) -> Tensors:
+        for name, array in inputs.items():
+            check_input(name, array)
         self._request.infer(
             [inputs[spec.name] for spec in self.signature.inputs], share_inputs=True, share_outputs=True
         )
-        results = self._request.output_tensors
-        return {spec.name: tensor.data for spec, tensor in zip(self.signature.outputs, results, strict=True)}
+        results, outputs = self._request.output_tensors, self.signature.outputs
+        for message, flag in zip(self._faults, results[len(outputs) :], strict=True):
+            if flag.data.any():
+                raise BadValue(message)
+        return {spec.name: tensor.data for spec, tensor in zip(outputs, results, strict=False)}
 
 
 def _spec(port: Any, side: str, index: int) -> TensorSpec:
@@ -66,18 +81,3 @@ def _spec(port: Any, side: str, index: int) -> TensorSpec:
     return TensorSpec(
         name, dtype, name_axes(name, (dim.get_length() if dim.is_static else None for dim in shape))
     )
-
-
-def _key(port: Any) -> str:
-    return str(port.get_node().get_name())
-
-
-def _node(operator: Any) -> Node:
-    kind, sources, name = operator.get_type_name(), operator.input_values(), operator.get_name()
-    constants: list[Any] = [
-        node.get_data().ravel() if (node := port.get_node()).get_type_name() == "Constant" else ()
-        for port in sources
-    ]
-    if kind == "Gather" and len(constants[2]) and sources[0].get_partial_shape().is_static:
-        return Node(kind, [_key(sources[1])], name, rows=list(sources[0].get_shape())[constants[2][0]])
-    return Node(kind, list(map(_key, sources)), name, list(constants[1]) if kind == "Transpose" else ())
