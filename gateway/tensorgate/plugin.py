@@ -86,6 +86,10 @@ class Backend:
         """How sure this backend is that `path` is one of its models: 0 for not, and the highest wins."""
         return 0
 
+    def files(self, source: ModelSource) -> list[Path]:
+        """All that the model is made of. Its workers get copies, and a change to one reloads it."""
+        return source.files()
+
     def suggest_config(self, source: ModelSource, signature: Signature) -> dict[str, Any]:
         """`inputs` and `outputs` from files beside the model, for a config entry that has neither."""
         return {}

@@ -85,6 +85,10 @@ class ModelSource:
         fields |= {key: Path(fields[key]) for key in ("path", "weights") if fields[key]}
         return cls(**fields)
 
+    @property
+    def is_script(self) -> bool:
+        return self.scheme is None and self.path.suffix == ".py"
+
     def only_file(self, *suffixes: str) -> Path:
         """`path`, or if that is a folder, its one file with the first of these suffixes that it has."""
         for suffix in suffixes if self.path.is_dir() else ():

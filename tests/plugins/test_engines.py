@@ -1,4 +1,6 @@
+import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -6,7 +8,8 @@ import psutil
 import pytest
 
 from support import MODELS
-from support.gateway import load_faults, plain, run, write_config
+from support.gateway import load_faults, plain, run, wait_until, write_config
+from support.onnx_models import save_onnx
 from tensorgate.locations import cache_folder
 
 
@@ -110,3 +113,72 @@ def test_compare_takes_names_and_sample_files(tmp_path):
     for tolerance, status in ((8, 0), (7.9, 1)):
         result = run("compare", "a", "b", tmp_path / "rows.csv", "--config", config, "--tolerance", tolerance)
         assert result.returncode == status, result.stderr
+
+
+IDS = [
+    0,
+    4,
+    5,
+    7,
+    504,
+    505,
+    999,
+    1007,
+    65536,
+    2**24 + 1,
+    2**31 - 1,
+    3000000007,
+    2**32 + 1,
+    2**53 + 1,
+    -1,
+    -(2**31),
+]
+FLOATS = [0, -3, 0.5, 300, -1e5, 1e30, -3e38, "NaN", "Infinity", "-Infinity"]
+# The ids that each model gives a row of its table, worked out here since Paddle reads garbage beyond it.
+ROWS = {"hashed": lambda x: x % 1000, "shifted": lambda x: 20 - x * 2, "mixed": lambda x: x * 65536 % 997}
+
+
+@pytest.mark.parametrize("engine", ["openvino", "onnxruntime"])
+def test_an_engine_answers_as_the_framework_does_or_refuses(
+    serve, paddle_python, fresh_cache, tmp_path, engine
+):
+    export = [paddle_python, MODELS / "export_lookups.py", tmp_path]
+    subprocess.run(export, env={**os.environ, "FLAGS_enable_pir_api": "0"}, check=True)
+    names = [*ROWS, "floats"]
+    models = {name: {"path": tmp_path / name} for name in names}
+    gateway = serve({"models": models | {f"{name}-e": {**models[name], "engine": engine} for name in names}})
+    for name in names:
+        answered = []
+        for value in FLOATS if name == "floats" else IDS:
+            reply = gateway.post(f"{name}-e", [value])
+            assert reply.status_code in (200, 400), reply.text
+            if reply.status_code == 200:
+                assert name == "floats" or 0 <= ROWS[name](value) < 1000, (name, value)
+                assert reply.json()["outputs"] == gateway.predict(name, [value]), (name, value)
+                answered.append(value)
+        assert {*([0, -3, 300, -1e5] if name == "floats" else [5, 7])} <= {*answered}, (name, answered)
+
+
+def test_openvino_as_a_backend_refuses_the_ids_that_it_would_get_wrong(serve, tmp_path):
+    arrays = {"table": np.arange(1, 11, dtype="f"), "two": np.int64(2)}
+    file = save_onnx(
+        tmp_path / "m.onnx", "i = Mul(x, two) y = Gather(table, i)", "(int64[N] x) => (float[N] y)", **arrays
+    )
+    gateway = serve({"models": {"m": {"path": file, "backend": "openvino"}}})
+    assert gateway.only("m", [4, -1]).tolist() == [9, 9]
+    assert "outside its table" in gateway.refusal("m", [5])
+    assert "beyond 32 bits" in gateway.refusal("m", [2**32 + 1])
+    assert "2^24 or more" in gateway.refusal("m", [-(2**31)])
+
+
+def test_a_script_whose_own_data_has_changed_is_converted_anew(serve, oneflow_python, fresh_cache, tmp_path):
+    (tmp_path / "m.py").write_text(
+        "import pathlib\nimport oneflow\n"
+        "FACTOR = float(pathlib.Path(__file__).with_name('factor.txt').read_text())\n"
+        "class Scaled(oneflow.nn.Module):\n    def forward(self, x): return x * FACTOR\n"
+    )
+    (tmp_path / "factor.txt").write_text("2")
+    gateway = serve({"models": {"m": plain("", path=tmp_path / "m.py", outputs=None, engine="onnxruntime")}})
+    assert gateway.only("m", [1, 1, 1, 1])[0, 0] == 2
+    (tmp_path / "factor.txt").write_text("3")
+    wait_until(lambda: gateway.only("m", [1, 1, 1, 1])[0, 0] == 3, 200)

@@ -45,6 +45,10 @@ class OneFlowBackend(Backend):
         packages = (*self.requirements.packages, "flowvision==0.2.1")
         return replace(self.requirements, packages=packages, uv_options=("--build-constraints", constraints))
 
+    def files(self, source: ModelSource) -> list[Path]:
+        is_graphs_file = source.path.name == "model.mlir"
+        return (replace(source, path=source.path.parent) if is_graphs_file else source).files()
+
     def recognize(self, path: Path) -> int:
         if path.name == "model.mlir" or (path / "model.mlir").is_file():
             return 10

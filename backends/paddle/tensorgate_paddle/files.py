@@ -58,6 +58,13 @@ def find_combined_params(program: Path) -> Path | None:
     return next((file for file in candidates if file.is_file()), None)
 
 
+def files_beside(program: Path) -> list[Path]:
+    """Its parameters and the files that describe it, in a folder that may hold other things too."""
+    params = find_combined_params(program)
+    beside = [file for file in program.parent.glob("*") if file.is_file()]
+    return [file for file in beside if params in (None, file) or file.suffix in (".yml", ".prototxt")]
+
+
 def read_aliases(folder: Path) -> dict[str, str]:
     """The names that Paddle Serving's clients use, by tensor name. The file's shapes are not reliable."""
     file = folder / "serving_server_conf.prototxt"

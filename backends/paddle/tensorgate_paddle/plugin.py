@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tensorgate.plugin import Backend, Converter, ModelSource, Requirements, Signature, hookimpl
-from tensorgate_paddle.files import find_programs
+from tensorgate_paddle.files import files_beside, find_programs
 from tensorgate_paddle.sidecars import read_sidecar
 
 # PyPI has no GPU build of Paddle 3.
@@ -39,6 +39,14 @@ class PaddleBackend(Backend):
             name.replace("paddlepaddle", "paddlepaddle-gpu") for name in self.requirements.packages
         )
         return replace(self.requirements, packages=packages, uv_options=("--index", _GPU_INDEX))
+
+    def files(self, source: ModelSource) -> list[Path]:
+        programs = find_programs(source.path)
+        return (
+            source.files()
+            if source.path.is_dir() or not programs
+            else [*source.files(), *files_beside(programs[0])]
+        )
 
     def suggest_config(self, source: ModelSource, signature: Signature) -> dict[str, Any]:
         return read_sidecar(source.path if source.path.is_dir() else source.path.parent, signature)

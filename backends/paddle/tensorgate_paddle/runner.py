@@ -33,7 +33,6 @@ class PaddleRunner(Runner):
         wanted = settings.pop("onednn", None)
         uses_onednn = source.memo.get("onednn", False)
         setup = Setup(program, params, self.signature, settings, source.gpu, source.threads, uses_onednn)
-        self._stamp = _stamp(setup)
         self._predictor = self._build(setup)
         if "onednn" not in source.memo and source.gpu is None and wanted is not False:
             self._predictor, fault = onednn.choose(self._predictor, self._build, forced=bool(wanted))
@@ -56,8 +55,6 @@ class PaddleRunner(Runner):
 
     def _rebuild(self, setup: Setup) -> None:
         self._shapes.clear()
-        if _stamp(setup) != self._stamp:  # new files belong to a new worker
-            return
         del self._predictor
         self._predictor = self._build(setup)
 
@@ -70,11 +67,6 @@ class PaddleRunner(Runner):
             if unknown := self._operators - native.operator_names():  # Paddle's message leaves the name out
                 raise unknown_operator(setup.program, min(unknown)) from error
             raise LoadError(f"Paddle cannot load {setup.program}: {_cause(error)}") from error
-
-
-def _stamp(setup: Setup) -> list[int]:
-    files = [setup.program, setup.params] if setup.params else setup.program.parent.glob("*")
-    return [file.stat().st_mtime_ns for file in sorted(files) if file.exists()]
 
 
 def signature_of(graph: Graph, aliases: dict[str, str]) -> Signature:

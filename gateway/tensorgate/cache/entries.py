@@ -18,7 +18,7 @@ from typing import Literal
 from tensorgate.errors import LoadError
 from tensorgate.locations import cache_folder
 
-Kind = Literal["environments", "engines", "archives", "hub", "packages", "downloads"]
+Kind = Literal["environments", "engines", "archives", "hub", "packages", "downloads", "snapshots"]
 
 PARTIAL = ".partial"
 

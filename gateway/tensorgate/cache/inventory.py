@@ -37,8 +37,8 @@ class Entry:
 
     @property
     def is_leftover(self) -> bool:
-        """Nothing needs it once no build is using it."""
-        return self.kind == "downloads" or self.folder.name.endswith(PARTIAL)
+        """Nothing needs it once no build or gateway is using it."""
+        return self.kind in ("downloads", "snapshots") or self.folder.name.endswith(PARTIAL)
 
 
 def list_entries() -> list[Entry]:

@@ -1,6 +1,7 @@
 """The files behind a model's config entry: its numbered versions, and whether any has changed."""
 
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,8 @@ from tensorgate.config.schema import ModelConfig
 from tensorgate.fields import split_attribute
 from tensorgate.runner import ModelSource
 
-Stamp = frozenset[tuple[Path, int, int, int]]
+Identity = tuple[int, int, int, int]
+Stamp = frozenset[tuple[Path, Identity | None]]
 
 
 def versions_of(config: ModelConfig) -> dict[str, ModelConfig]:
@@ -35,15 +37,28 @@ def named_paths(config: ModelConfig) -> list[Path]:
     ]
 
 
-def stamp_of(config: ModelConfig) -> Stamp:
-    stamps = set()
+def identity_of(file: Path) -> Identity | None:
+    """`cp -p` and archives can keep a file's size and time, but no writer can keep its ctime."""
+    try:
+        facts = file.stat()
+    except OSError:
+        return None
+    return facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns
+
+
+def digest_of(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def stamp_of(config: ModelConfig, further: Iterable[Path] = ()) -> Stamp:
+    """`further` are files that the config does not show, and that a load has found to be the model's."""
+    files = set(further)
     for path in named_paths(config):
         with suppress(OSError):  # it is being replaced just now
-            for file in ModelSource(path).files():
-                if not (file.name.startswith(".") or file.suffix == ".log"):
-                    facts = file.stat()
-                    stamps.add((file, facts.st_ino, facts.st_size, facts.st_mtime_ns))
-    return frozenset(stamps)
+            found = ModelSource(path).files()
+            files.update(file for file in found if not (file.name.startswith(".") or file.suffix == ".log"))
+    return frozenset((file, identity_of(file)) for file in files)
 
 
 def _strings(node: Any) -> Iterator[str]:

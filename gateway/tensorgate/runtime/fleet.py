@@ -7,11 +7,13 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from tensorgate.errors import GatewayError, LoadError, TimedOut, WorkerDied
 from tensorgate.runner import ModelSource
 from tensorgate.runtime.process import Launch, Worker
+from tensorgate.runtime.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +26,9 @@ _MAX_BACKOFF_SECONDS = 30
 
 
 class Fleet:
-    def __init__(self, launch: Launch, runner: str, source: ModelSource, gpus: Sequence[int] = ()) -> None:
+    def __init__(
+        self, launch: Launch, runner: str, source: ModelSource, snapshot: Snapshot, gpus: Sequence[int] = ()
+    ) -> None:
         self.idle: list[Worker] = []
         self.workers: list[Worker] = []
         self.restarts = 0
@@ -34,6 +38,7 @@ class Fleet:
         """Called when a worker becomes idle, or `failure` is set."""
         self._launch = launch
         self._runner = runner
+        self._snapshot = snapshot
         self.source = source
         self._gpus = itertools.cycle(gpus or [None])
         self._signature: Any = None
@@ -64,7 +69,7 @@ class Fleet:
 
     def sibling(self) -> Fleet:
         """An empty fleet whose workers would be the same as this one's."""
-        other = Fleet(self._launch, self._runner, self.source)
+        other = Fleet(self._launch, self._runner, self.source, self._snapshot)
         other._gpus, other._signature, other._setup = self._gpus, self._signature, self._setup
         return other
 
@@ -150,11 +155,22 @@ class Fleet:
         return worker.alive
 
     async def _start(self, gpu: int | None) -> tuple[Worker, dict[str, Any]]:
+        """If a script's files change while it loads, it may have read either, and is started again."""
+        locate = partial(self._snapshot.source_for_script, replace(self.source, gpu=gpu))
+        worker, loaded = await self._load(source := await asyncio.to_thread(locate))
+        try:
+            if (settled := await asyncio.to_thread(locate)).path == source.path:
+                return worker, loaded
+        except BaseException:
+            await worker.stop()
+            raise
+        await worker.stop()
+        return await self._load(settled)
+
+    async def _load(self, source: ModelSource) -> tuple[Worker, dict[str, Any]]:
         worker = await Worker.spawn(self._launch)
         try:
-            loaded = await worker.ask(
-                "load", self._runner, replace(self.source, gpu=gpu), timeout=LOAD_SECONDS
-            )
+            loaded = await worker.ask("load", self._runner, source, timeout=LOAD_SECONDS)
             if self._signature not in (None, loaded["signature"]):
                 raise LoadError("the model's files have changed its inputs or outputs, and it needs a reload")
             for method, arguments in list(self._setup.items()):

@@ -5,7 +5,6 @@ import logging
 import math
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from tensorgate.errors import LoadError
@@ -47,8 +46,6 @@ class Share:
     batcher: Batcher
     replicas: tuple[int, int]
     threads: tuple[int, int]
-    is_unchanged: Callable[[], Awaitable[bool]]
-    """Whether another worker would load the same files."""
     runs: int = 0
     waits: int = 0
     busy_seconds: float = 0
@@ -187,7 +184,7 @@ async def _apply(share: Share, replicas: int, threads: int) -> None:
     before, fleet.threads = fleet.threads, threads
     if replicas < fleet.size and len(fleet.workers) > 1:
         await fleet.retire(fleet.workers[-1])
-    elif replicas > fleet.size and await share.is_unchanged():
+    elif replicas > fleet.size:
         try:
             await fleet.add()
         except LoadError as error:

@@ -3,9 +3,11 @@
 import asyncio
 import logging
 import math
-from collections.abc import Awaitable, Callable, Mapping
+import time
+from collections.abc import Mapping
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -21,20 +23,23 @@ from tensorgate.runtime.codecs import Codecs, Shared
 from tensorgate.runtime.cost import Cost, measure
 from tensorgate.runtime.decoders import decoder_requirements, obstacle_to_decoding, step_locations
 from tensorgate.runtime.engines.choice import Chooser
+from tensorgate.runtime.files import identity_of, named_paths
 from tensorgate.runtime.fleet import Fleet
 from tensorgate.runtime.governor import Governor, Share
 from tensorgate.runtime.machine import usable_cores
 from tensorgate.runtime.pace import SLOW_SECONDS, Policy
+from tensorgate.runtime.pinning import pin_source, pin_steps
 from tensorgate.runtime.probe import Finding, probe_rows
 from tensorgate.runtime.serving import Serving
+from tensorgate.runtime.snapshot import Snapshot
 from tensorgate.runtime.sources import find_source
 from tensorgate.runtime.trials import Trials
 from tensorgate.tensors.spec import Signature, TensorSpec
+from tensorgate.worker.pinned_files import SNAPSHOT_VARIABLE
 
 log = logging.getLogger(__name__)
 
-Check = Callable[[], Awaitable[bool]]
-
+_SIDES = ("inputs", "outputs")
 _DEFAULT_MAX_ROWS = 64
 _BATCH_SECONDS = 0.1
 # An engine keeps kernels and buffers for every shape, so where shapes vary, each batch size costs much more.
@@ -63,22 +68,126 @@ class Loaded:
     """The version that its workers run on."""
     obstacle_to_decoding: str | None
     """Why codec workers read its heavy bodies, where its own workers do not."""
+    snapshot: Snapshot
 
 
-async def load_model(
-    name: str, config: ModelConfig, services: Services, cleanup: AsyncExitStack, is_unchanged: Check
-) -> Loaded:
+async def load_model(name: str, config: ModelConfig, services: Services, cleanup: AsyncExitStack) -> Loaded:
     """Whatever is started is entered into `cleanup`, whether or not the load succeeds."""
-    entry = await hub.localize(config.model_dump(mode="json", exclude_unset=True))
-    config = ModelConfig.model_validate(entry)
-    backend, source = await find_source(config, services.registry)
-    placement, engine = await Chooser(
-        name, config, backend, source, services.registry, services.environ
-    ).choose()
-    grows = not (config.replicas or backend.runs_plain_code or config.gpus)
-    fleet = Fleet(placement.launch, placement.runner, placement.source, config.gpus)
-    cleanup.push_async_callback(fleet.close)
-    loaded = await fleet.add()
+    snapshot = Snapshot()
+    cleanup.push_async_callback(asyncio.to_thread, snapshot.close)
+    services = replace(services, environ={**services.environ, SNAPSHOT_VARIABLE: str(snapshot.root)})
+    try:
+        return await _Load(name, config, services, cleanup, snapshot).run()
+    except LoadError as error:  # the operator knows the files by their own paths
+        raise LoadError(str(error).replace(str(snapshot.root), ""), error.key) from None
+
+
+@dataclass
+class _Load:
+    name: str
+    config: ModelConfig
+    services: Services
+    cleanup: AsyncExitStack
+    snapshot: Snapshot
+    started: int = field(default_factory=time.time_ns)
+
+    async def run(self) -> Loaded:
+        name, services = self.name, self.services
+        entry, backend, source = await self._pin_files()
+        config = self.config
+        choice = await Chooser(name, config, backend, source, services.registry, services.environ).choose()
+        placement = choice.placement
+        fleet = Fleet(placement.launch, placement.runner, placement.source, self.snapshot, config.gpus)
+        self.cleanup.push_async_callback(fleet.close)
+        loaded = await fleet.add()
+        _log_engine(name, choice.facts)
+
+        signature = Signature.from_json(loaded["signature"])
+        if not (config.inputs or config.outputs):
+            entry = await _suggested(backend, source, signature, services.registry)
+        recipe = {"signature": loaded["signature"], **{side: entry.get(side, {}) for side in _SIDES}}
+        draft = Interface(recipe, services.registry.steps)
+        installed = await fleet.ask("installed", list(decoder_requirements()))
+        obstacle = (
+            "plain code may hold state, which a picture that crashes a decoder would cost it"
+            if backend.runs_plain_code
+            else obstacle_to_decoding(draft, placement.launch.python, installed)
+        )
+        codecs = self._codecs_for(draft, workers_read := obstacle is None)
+
+        trials = Trials(name, draft, fleet, config.timeout)
+        if (config.batch and config.batch.enabled) or draft.has_output_steps or not backend.runs_plain_code:
+            await trials.find_size()
+        policy = Policy(config.timeout, config.retry)
+        outputs = [spec for spec in signature.outputs if spec.name in draft.output_tensors]
+        policy.reason, cost = await _decide_batching(config, backend, trials, policy, outputs)
+        policy.is_quick = 0 < trials.fastest < SLOW_SECONDS and usable_cores() > 1
+        interface = await self._try_steps(draft, trials, fleet, codecs, workers_read)
+        if source.path in self.snapshot.pinned:
+            await asyncio.to_thread(self._pin_data, [*choice.data_files, *await fleet.ask("data_files")])
+
+        if policy.max_rows and config.retry:
+            await fleet.set_up("start_audit", config.precision)
+        await fleet.ask("tidy")
+        fleet.restarts = 0  # made-up inputs may have killed a worker
+        await _add_replicas(fleet, (config.replicas or len(config.device)) - 1)
+        grows = not (config.replicas or backend.runs_plain_code or config.gpus)
+        serving = Serving(name, interface, fleet, policy, codecs, workers_read, grows)
+        self.cleanup.push_async_callback(serving.quarantine.close)
+        stated = config.batch and config.batch.max_size
+        serving.slice_rows = stated or max(policy.max_rows, int(0.05 / cost.per_row) if cost else 1 << 62)
+        services.governor.add(share := _share(config, grows, serving))
+        self.cleanup.push_async_callback(services.governor.remove, share)
+        notes = [*loaded["notes"], *interface.recipe["notes"]]
+        for note in notes:
+            log.info("[%s] %s", name, note)
+        return Loaded(
+            serving, backend.name, choice.facts, notes, installed["python"], obstacle, self.snapshot
+        )
+
+    async def _pin_files(self) -> tuple[dict[str, Any], Backend, ModelSource]:
+        """The config's entry and the model's source, with downloads and copies for the originals."""
+        named = named_paths(self.config)
+        entry = await hub.localize(self.config.model_dump(mode="json", exclude_unset=True))
+        self.config = ModelConfig.model_validate(entry)
+        backend, source = await find_source(self.config, self.services.registry)
+        source = await asyncio.to_thread(pin_source, self.snapshot, backend, source, named)
+        for side in entry.keys() & _SIDES:
+            entry[side] = await asyncio.to_thread(pin_steps, self.snapshot, entry[side], named)
+        return entry, backend, source
+
+    def _pin_data(self, files: list[str]) -> None:
+        """One that is newer than the load was made by it, or is not what was read."""
+        identities = {Path(file): identity_of(Path(file)) for file in files}
+        self.snapshot.pin(file for file, found in identities.items() if found and found[-1] < self.started)
+
+    def _codecs_for(self, draft: Interface, workers_read: bool) -> Codecs:
+        codecs = self.services.codecs
+        if draft.has_user_code:  # which may hang or crash, and must then hold up no other model
+            codecs = Codecs(self.services.environ, self.name, self.config.timeout)
+            self.cleanup.push_async_callback(codecs.close)
+        if draft.heavy_inputs and not workers_read:
+            codecs.warm_up()
+        return codecs
+
+    async def _try_steps(
+        self, draft: Interface, trials: Trials, fleet: Fleet, codecs: Codecs, workers_read: bool
+    ) -> Interface:
+        """The finished interface. Its steps are tried where they will run."""
+        runs = await trials.sample_runs() if draft.has_output_steps else []
+        is_heavy, steps = draft.heavy_inputs or draft.heavy_outputs, step_locations(draft)
+        if workers_read and is_heavy:
+            await fleet.extend(_READER, draft.recipe, steps)
+            found = await fleet.ask("extension", "try_out", runs)
+        else:
+            found = await codecs.ask(Shared(draft), "try_out", runs) if is_heavy else draft.try_out(runs)
+        recipe = {**draft.recipe, **found}
+        if workers_read:
+            await fleet.extend(_READER, recipe, steps, lazily=not (is_heavy or draft.has_output_steps))
+        return Interface(recipe, self.services.registry.steps)
+
+
+def _log_engine(name: str, engine: Mapping[str, Any]) -> None:
     if "speed_up" in engine:
         gain = max(engine["speed_up"].values())
         log.info(
@@ -86,64 +195,6 @@ async def load_model(
         )
     for other, reason in engine.get("passed_over", {}).items():
         log.info("[%s] not on %s: %s", name, other, reason)
-
-    if not (config.inputs or config.outputs):
-        entry = await _suggested(backend, source, Signature.from_json(loaded["signature"]), services.registry)
-    recipe = {
-        "signature": loaded["signature"],
-        **{side: entry.get(side, {}) for side in ("inputs", "outputs")},
-    }
-    draft = Interface(recipe, services.registry.steps)
-    installed = await fleet.ask("installed", list(decoder_requirements()))
-    obstacle = (
-        "plain code may hold state, which a picture that crashes a decoder would cost it"
-        if backend.runs_plain_code
-        else obstacle_to_decoding(draft, placement.launch.python, installed)
-    )
-    workers_read, steps = obstacle is None, step_locations(draft)
-    if not workers_read and draft.heavy_inputs and not draft.has_user_code:
-        services.codecs.warm_up()
-    trials = Trials(name, draft, fleet, config.timeout)
-    wants_batches = config.batch.enabled if config.batch else not backend.runs_plain_code
-    if wants_batches or draft.has_output_steps or not backend.runs_plain_code:
-        await trials.find_size()
-    policy = Policy(config.timeout, config.retry)
-    outputs = [
-        spec for spec in Signature.from_json(loaded["signature"]).outputs if spec.name in draft.output_tensors
-    ]
-    policy.reason, cost = await _decide_batching(config, backend, trials, policy, outputs)
-    runs = await trials.sample_runs() if draft.has_output_steps else []
-    codecs = services.codecs
-    if draft.has_user_code:  # which may hang or crash, and must then hold up no other model
-        codecs = Codecs(services.environ, name, config.timeout)
-        cleanup.push_async_callback(codecs.close)
-    is_heavy = draft.heavy_inputs or draft.heavy_outputs
-    if workers_read and is_heavy:
-        await fleet.extend(_READER, recipe, steps)
-        recipe |= await fleet.ask("extension", "try_out", runs)
-    else:
-        recipe |= await codecs.ask(Shared(draft), "try_out", runs) if is_heavy else draft.try_out(runs)
-    if workers_read:
-        await fleet.extend(_READER, recipe, steps, lazily=not (is_heavy or draft.has_output_steps))
-    if policy.max_rows and config.retry:
-        await fleet.set_up("start_audit", config.precision)
-    await fleet.ask("tidy")
-    fleet.restarts = 0  # made-up inputs may have killed a worker
-    await _add_replicas(fleet, (config.replicas or len(config.device)) - 1)
-    serving = Serving(
-        name, Interface(recipe, services.registry.steps), fleet, policy, codecs, workers_read, grows
-    )
-    cleanup.push_async_callback(serving.quarantine.close)
-    stated = config.batch and config.batch.max_size
-    serving.slice_rows = stated or max(policy.max_rows, int(0.05 / cost.per_row) if cost else 1 << 62)
-    policy.is_quick = 0 < trials.fastest < SLOW_SECONDS and usable_cores() > 1
-    share = _share(config, grows, serving, is_unchanged)
-    services.governor.add(share)
-    cleanup.push_async_callback(services.governor.remove, share)
-    notes = [*loaded["notes"], *recipe["notes"]]
-    for note in notes:
-        log.info("[%s] %s", name, note)
-    return Loaded(serving, backend.name, engine, notes, installed["python"], obstacle)
 
 
 async def _suggested(backend: Backend, source: ModelSource, signature: Signature, registry: Registry) -> Any:
@@ -158,7 +209,7 @@ async def _suggested(backend: Backend, source: ModelSource, signature: Signature
     return config.model_dump(mode="json", exclude_unset=True)
 
 
-def _share(config: ModelConfig, grows: bool, serving: Serving, is_unchanged: Check) -> Share:
+def _share(config: ModelConfig, grows: bool, serving: Serving) -> Share:
     replicas, threads = serving.fleet.size, serving.fleet.threads
     most_replicas = max(1, usable_cores() // threads) if grows else replicas
     most_replicas = max(config.max_replicas, replicas) if config.max_replicas else most_replicas
@@ -169,7 +220,6 @@ def _share(config: ModelConfig, grows: bool, serving: Serving, is_unchanged: Che
         serving.batcher,
         (replicas, most_replicas),
         (threads, most_threads),
-        is_unchanged,
     )
 
 

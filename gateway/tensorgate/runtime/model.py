@@ -67,6 +67,8 @@ class Model:
                 and await old.is_unchanged()
             ):
                 return old
+        if before and (old := before.versions.get(number)) and old.config == new.config:
+            new.further_files = old.further_files  # so that a failed load is tried again once they are mended
         new.held = before is not None and before.default.held
         return new
 

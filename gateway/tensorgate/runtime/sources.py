@@ -16,6 +16,7 @@ from tensorgate.locations import ARCHIVE_SUFFIX
 from tensorgate.plugin import Backend
 from tensorgate.registry import Registry
 from tensorgate.runner import Declared, ModelSource
+from tensorgate.runtime.files import digest_of, identity_of
 from tensorgate.runtime.machine import gpu_count
 from tensorgate.tensors.spec import BATCH
 
@@ -54,14 +55,19 @@ async def _existing(location: str, key: str) -> Path:
         raise LoadError(f"{path} does not exist", [key])
     if not (path.is_file() and ARCHIVE_SUFFIX.search(path.name)):
         return path
-    facts = path.stat()
-    identity = f"{path.resolve()} {facts.st_size} {facts.st_mtime_ns}"
+    before = identity_of(path)
+    try:
+        identity = await asyncio.to_thread(digest_of, path)
+    except OSError as error:
+        raise LoadError(f"cannot read {path}: {error.strerror}", [key]) from None
 
     async def fill(folder: Path) -> None:
         try:
             await asyncio.to_thread(_unpack, path, folder)
         except (tarfile.TarError, zipfile.BadZipFile, EOFError, OSError) as error:
             raise LoadError(f"cannot unpack {path}: {str(error).splitlines()[0]}", [key]) from None
+        if identity_of(path) != before:
+            raise LoadError(f"{path} changed while it was unpacked", [key])
 
     return await ensure(entry_for("archives", path.name, identity), fill)
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from tensorgate.config.schema import ModelConfig
@@ -36,6 +37,8 @@ class Version:
         self.failure: LoadError | None = None
         self.stamp: Stamp | None = None
         """Its files as they were at the last load."""
+        self.further_files: frozenset[Path] = frozenset()
+        """Those that the config does not show, such as the data that a script reads."""
         self.on_demand = True
         """A request loads it. Otherwise requests are refused while it is not loaded."""
         self.held = False
@@ -84,9 +87,12 @@ class Version:
         cleanup = self._cleanup = AsyncExitStack()
         try:
             async with room:
-                self.stamp = await asyncio.to_thread(stamp_of, self.config)
-                loaded = await load_model(self.name, self.config, self._services, cleanup, self.is_unchanged)
-                if not await self.is_unchanged():
+                self.stamp = await asyncio.to_thread(stamp_of, self.config, self.further_files)
+                loaded = await load_model(self.name, self.config, self._services, cleanup)
+                found = loaded.snapshot.pinned.keys() - dict(self.stamp).keys()
+                self.further_files |= found
+                self.stamp |= {(file, loaded.snapshot.pinned[file]) for file in found}
+                if not await asyncio.to_thread(self._is_unchanged, loaded):
                     raise LoadError("its files changed while it loaded")
                 self._adopt(loaded)
         except Exception as error:
@@ -120,7 +126,12 @@ class Version:
         return_freed_memory()
 
     async def is_unchanged(self) -> bool:
-        return self.stamp is None or self.stamp == await asyncio.to_thread(stamp_of, self.config)
+        return self.stamp is None or await asyncio.to_thread(self._is_unchanged, self.loaded)
+
+    def _is_unchanged(self, loaded: Loaded | None) -> bool:
+        changes = (self.stamp or frozenset()) ^ stamp_of(self.config, self.further_files)
+        own = loaded.snapshot.owned_by_model() & self.further_files if changes and loaded else set()
+        return all(file in own for file, _ in changes)
 
     def measure(self) -> int:
         if self.loaded is not None:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import pkgutil
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from tensorgate.errors import LoadError, summarize
-from tensorgate.runner import ModelSource, Runner, Signature, Tensors
+import numpy as np
+
+from tensorgate.errors import BadValue, LoadError, summarize
+from tensorgate.runner import Array, ModelSource, Runner, Signature, Tensors
 
 
 class ConverterHost:
@@ -23,11 +25,34 @@ class ConverterHost:
             raise LoadError(summarize(error)) from error
 
 
+class Accepted(NamedTuple):
+    """The values of an input for which an engine was seen to answer as the framework does."""
+
+    low: float
+    high: float
+    not_finite: bool
+
+    def check(self, name: str, array: Array) -> None:
+        if not array.size or self.low <= array.min().item() <= array.max().item() <= self.high:
+            return None
+        finite = array[np.isfinite(array)]
+        if finite.size == array.size:
+            fault = f"a value outside {self.low:g} to {self.high:g}"
+        elif self.not_finite:
+            return self.check(name, finite)
+        else:
+            fault = "NaN or infinity"
+        raise BadValue(
+            f"input '{name}' has {fault}, for which this engine does not answer as the framework does"
+        )
+
+
 class ConvertedRunner(Runner):
     """Converters rename tensors, so those that have lost their names are matched by position."""
 
     def __init__(self, source: ModelSource) -> None:
         self.signature = Signature.from_json(source.memo["signature"])
+        self._accepted = {name: Accepted(*fields) for name, fields in source.memo["accepted"].items()}
         self._engine: Runner = pkgutil.resolve_name(source.memo["runner"])(source)
         self._inputs, self._outputs = (
             _match([spec.name for spec in ours], [spec.name for spec in theirs])
@@ -38,6 +63,8 @@ class ConvertedRunner(Runner):
         )
 
     def predict(self, inputs: Tensors) -> Mapping[str, Any]:
+        for name, accepted in self._accepted.items():
+            accepted.check(name, inputs[name])
         outputs = self._engine.predict({theirs: inputs[ours] for theirs, ours in self._inputs.items()})
         return {ours: outputs[theirs] for theirs, ours in self._outputs.items()}
 

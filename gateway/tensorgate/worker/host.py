@@ -23,6 +23,7 @@ from tensorgate.tensors.dtypes import Array, Tensors, cast, is_ragged, numpy_dty
 from tensorgate.tensors.spec import TensorSpec, show_shape
 from tensorgate.worker.allocator import return_freed_memory
 from tensorgate.worker.audit import Audit
+from tensorgate.worker.pinned_files import OpenedFiles
 from tensorgate.worker.usercode import to_array
 
 _DEBIAN_PACKAGES = {"libgomp.so.1": "libgomp1", "libGL.so.1": "libgl1", "libstdc++.so.6": "libstdc++6"}
@@ -32,12 +33,15 @@ class ModelHost:
     model_seconds = 0.0
     """Of the current call, the part that was spent in the runner."""
     _audit: Audit | None = None
+    _opened: OpenedFiles | None = None
     _runner: Runner
     _outputs: dict[str, TensorSpec]
     _stated_shapes: set[str]
 
     def load(self, runner: str, fields: dict[str, Any]) -> dict[str, Any]:
         source = ModelSource.from_json(fields)
+        if source.is_script:
+            self._opened = OpenedFiles(source.path, list(source.options.values()))
         try:
             self._runner = pkgutil.resolve_name(runner)(source)
         except LoadError:
@@ -74,6 +78,10 @@ class ModelHost:
     def _run(self, wanted: list[str], inputs: Tensors) -> Tensors:
         outputs = self._runner.predict(inputs)
         return {name: self._conform(self._outputs[name], outputs.get(name)) for name in wanted}
+
+    def data_files(self) -> list[str]:
+        """What a script has read so far."""
+        return self._opened.only_read() if self._opened else []
 
     def installed(self, names: list[str]) -> dict[str, str]:
         """The version of Python, and of those of these packages that this environment has."""

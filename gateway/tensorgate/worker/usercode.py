@@ -13,6 +13,7 @@ import numpy as np
 
 from tensorgate.errors import LoadError, ModelFailed, suggest
 from tensorgate.tensors.dtypes import Array, Tensors, cast, objects, stack_rows
+from tensorgate.worker.pinned_files import CheckedSourceLoader, load_users_code_from_source
 
 
 def import_file(path: Path) -> ModuleType:
@@ -21,9 +22,11 @@ def import_file(path: Path) -> ModuleType:
         if vars(module).get("__file__") == str(path):
             return module
     name = path.stem if path.stem not in sys.modules else f"user_{len(sys.modules)}_{path.stem}"
-    spec = importlib.util.spec_from_file_location(name, path)
-    if spec is None or spec.loader is None:
+    spec = importlib.util.spec_from_file_location(name, path, loader=CheckedSourceLoader(name, str(path)))
+    if spec is None or spec.loader is None or path.suffix != ".py":
         raise LoadError(f"{path.name} is not a Python file", ["path"])
+    load_users_code_from_source()
+    sys.path_importer_cache.pop(str(path.parent), None)
     sys.path.insert(0, str(path.parent))
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)

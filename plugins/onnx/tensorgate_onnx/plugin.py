@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from tensorgate.plugin import Backend, Engine, Requirements, hookimpl
+from tensorgate.plugin import Backend, Engine, ModelSource, Requirements, hookimpl
+from tensorgate_onnx.files import with_external_data
 
 
 class OnnxBackend(Backend):
@@ -12,6 +13,9 @@ class OnnxBackend(Backend):
     requirements = Requirements(("onnxruntime>=1.32", "onnx>=1.24"))
     engine = Engine("onnxruntime", formats=("onnx",))
     environ = {"ORT_DISABLE_TELEMETRY": "1"}
+
+    def files(self, source: ModelSource) -> list[Path]:
+        return with_external_data(source.files())
 
     def recognize(self, path: Path) -> int:
         # Below Paddle's score, since its downloads may hold an ONNX copy.

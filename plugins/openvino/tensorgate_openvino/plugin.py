@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from tensorgate.plugin import Backend, Engine, Requirements, hookimpl
+from tensorgate.plugin import Backend, Engine, ModelSource, Requirements, hookimpl
+from tensorgate_onnx.files import with_external_data
 
 
 class OpenVinoBackend(Backend):
@@ -12,6 +13,9 @@ class OpenVinoBackend(Backend):
     requirements = Requirements(("openvino>=2026.5",))
     engine = Engine("openvino", formats=("pdmodel", "onnx"))
     precisions = ("f32", "bf16")
+
+    def files(self, source: ModelSource) -> list[Path]:
+        return with_external_data(source.files())
 
     def recognize(self, path: Path) -> int:
         files = path.glob("*.xml") if path.is_dir() else [path]

@@ -5,8 +5,7 @@ import json
 import logging
 import math
 import shutil
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -22,17 +21,26 @@ from tensorgate.plugin import Backend, Converter
 from tensorgate.registry import Registry
 from tensorgate.runner import ModelSource
 from tensorgate.runtime.engines import cache, parity
+from tensorgate.runtime.engines.trial_worker import trial_worker
 from tensorgate.runtime.environments import interpreter_for, interpreter_with
 from tensorgate.runtime.fleet import LOAD_SECONDS
 from tensorgate.runtime.placement import Placement, place
 from tensorgate.runtime.process import Launch, Worker
-from tensorgate.tensors.spec import Signature
 
 log = logging.getLogger(__name__)
 
 _CONVERTED = "tensorgate.worker.converted"
 _NOT_INSTALLED = "the converter could not be installed"
 _RECORD = "record.json"
+
+
+@dataclass(frozen=True)
+class Choice:
+    placement: Placement
+    facts: dict[str, Any]
+    """What clients are told about its engine."""
+    data_files: Sequence[str] = ()
+    """What a script read as it was converted."""
 
 
 @dataclass(frozen=True)
@@ -44,22 +52,28 @@ class Chooser:
     registry: Registry
     environ: Mapping[str, str]
 
-    async def choose(self) -> tuple[Placement, dict[str, Any]]:
-        """Where the model runs, and what clients are told about its engine."""
+    async def choose(self) -> Choice:
         engines = self._candidates()
         if not engines:
-            return await self._native(), {"name": self.backend.name}
+            return Choice(await self._native(), {"name": self.backend.name})
         versions = {name: await self._version(engine) for name, engine in engines.items()}
         settings = [self.config.engine, self.source.precision, versions, self.config.environment.model_dump()]
-        folder = await asyncio.to_thread(cache.folder_for, self.source, settings)
-        await ensure(folder, partial(self._hold_contest, engines), proof=_RECORD)
-        record = json.loads(next(folder.glob("*.json")).read_text())
+        folder, record = await self._record(engines, settings)
+        # Which files a script takes its weights from shows only once it has run.
+        if (data := await asyncio.to_thread(cache.digests_of, record["data"])) != record["data"]:
+            folder, record = await self._record(engines, [*settings, data])
         facts = record["facts"]
         if facts["name"] not in engines:
-            return await self._native(), facts
-        return await self._converted(
-            engines[facts["name"]], folder / record["format"], record["signature"]
-        ), facts
+            return Choice(await self._native(), facts)
+        engine, target = engines[facts["name"]], folder / record["format"]
+        placement = await self._converted(engine, target, record["signature"], record["accepted"])
+        return Choice(placement, facts, list(record["data"]))
+
+    async def _record(self, engines: Mapping[str, Backend], settings: Any) -> tuple[Path, dict[str, Any]]:
+        files = await asyncio.to_thread(self.backend.files, self.source)
+        folder = await asyncio.to_thread(cache.folder_for, self.source, files, settings)
+        await ensure(folder, partial(self._hold_contest, engines), proof=_RECORD)
+        return folder, json.loads(next(folder.glob("*.json")).read_text())
 
     def _candidates(self) -> dict[str, Backend]:
         wanted, precision = self.config.engine, self.source.precision
@@ -100,9 +114,9 @@ class Chooser:
         )
         return await place(self.name, self.config, self.backend, source, self.environ)
 
-    async def _converted(self, engine: Backend, folder: Path, signature: Any) -> Placement:
+    async def _converted(self, engine: Backend, folder: Path, signature: Any, accepted: Any) -> Placement:
         precision = self.source.precision if self.source.precision in engine.precisions else "f32"
-        memo = {"runner": engine.runner, "signature": signature}
+        memo = {"runner": engine.runner, "signature": signature, "accepted": accepted}
         source = ModelSource(
             folder, threads=self.source.threads, precision=precision, converted=True, memo=memo
         )
@@ -126,13 +140,11 @@ class Chooser:
     async def _contest(self, engines: Mapping[str, Backend], folder: Path) -> dict[str, Any]:
         passed_over: dict[str, str] = {}
         entries: list[dict[str, Any]] = []
-        native = await self._native()
-        async with _worker(native.launch) as worker:
-            signature = (await worker.ask("load", native.runner, native.source, timeout=LOAD_SECONDS))[
-                "signature"
-            ]
+        async with trial_worker(await self._native()) as framework:
+            signature = framework.signature
+            data = await asyncio.to_thread(cache.digests_of, await framework.ask("data_files"))
             try:
-                reference = await parity.ask_framework(worker, Signature.from_json(signature))
+                reference = await parity.ask_framework(framework)
             except LoadError as error:
                 passed_over = dict.fromkeys(engines, str(error))
         failed_formats: dict[str, str] = {}
@@ -155,7 +167,7 @@ class Chooser:
             gains = " and ".join(f"{gain:g}x" for gain in facts["speed_up"].values())
             passed_over[facts["name"]] = f"not the fastest, at {gains} the framework's speed"
         record = winner or {"facts": {"name": self.backend.name}}
-        return {**record, "facts": {**record["facts"], "passed_over": passed_over}}
+        return {**record, "data": data, "facts": {**record["facts"], "passed_over": passed_over}}
 
     async def _enter(
         self,
@@ -174,20 +186,27 @@ class Chooser:
             target = folder / converter.format
             try:
                 await self._convert(converter, signature, target, failed)
-                placement = await self._converted(engine, target, signature)
-                async with _worker(placement.launch) as worker:
-                    await worker.ask("load", placement.runner, placement.source, timeout=LOAD_SECONDS)
-                    gap, gains = await parity.measure(worker, reference, placement.source.precision)
+                placement = await self._converted(engine, target, signature, {})
+                async with trial_worker(placement) as model:
+                    precision, is_optional = placement.source.precision, self.config.engine == "auto"
+                    found = await parity.measure(model, reference, precision, is_optional)
             except LoadError as error:
                 reasons.append(f"as {converter.format}, {str(error).splitlines()[0]}")
                 continue
-            speed_up = {size: round(gain, 2) for size, gain in zip(("one_row", "batch"), gains, strict=False)}
+            gains = zip(("one_row", "batch"), found.gains, strict=False)
             facts = {
                 "name": engine.engine.name,
-                "precision": placement.source.precision,
-                "speed_up": speed_up,
+                "precision": precision,
+                "speed_up": {size: round(gain, 2) for size, gain in gains},
+                "difference": found.largest_difference,
+                "accepts": {name: accepted._asdict() for name, accepted in found.accepted.items()},
             }
-            return {"format": converter.format, "signature": signature, "facts": {**facts, "difference": gap}}
+            return {
+                "format": converter.format,
+                "signature": signature,
+                "accepted": found.accepted,
+                "facts": facts,
+            }
         raise LoadError("; ".join(reasons) or f"a {self.backend.name} model has no converter for it")
 
     async def _convert(
@@ -204,13 +223,15 @@ class Chooser:
             launch = Launch(
                 self.name, f"{_CONVERTED}:ConverterHost", environ, python, [converter.function], logging.DEBUG
             )
+            worker = await Worker.spawn(launch)
             try:
-                async with _worker(launch) as worker:
-                    await worker.ask(
-                        "convert", converter.function, self.source, signature, target, timeout=LOAD_SECONDS
-                    )
-            except LoadError as error:
+                await worker.ask(
+                    "convert", converter.function, self.source, signature, target, timeout=LOAD_SECONDS
+                )
+            except (LoadError, GatewayError) as error:
                 failed[converter.format] = f"the conversion failed: {error}"
+            finally:
+                await worker.stop()
         if converter.format in failed:
             raise LoadError(failed[converter.format])
 
@@ -219,14 +240,3 @@ class Chooser:
         needs = replace(needs, python=",".join(filter(None, [needs.python, converter.python])))
         extra = (*converter.packages, *self.config.environment.requirements)
         return await interpreter_with(f"{self.backend.name}-to-{converter.format}", needs, extra)
-
-
-@asynccontextmanager
-async def _worker(launch: Launch) -> AsyncIterator[Worker]:
-    worker = await Worker.spawn(launch)
-    try:
-        yield worker
-    except GatewayError as error:
-        raise LoadError(f"{error}{worker.last_output()}") from None
-    finally:
-        await worker.stop()

@@ -3,13 +3,15 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from tensorgate.errors import GatewayError, LoadError, ModelFailed
-from tensorgate.runtime.fleet import LOAD_SECONDS
-from tensorgate.runtime.process import Worker
-from tensorgate.tensors.dtypes import Tensors
+from tensorgate.runtime.engines.ranges import Walks, accepted_by, walk_framework
+from tensorgate.runtime.engines.trial_worker import TrialWorker
+from tensorgate.tensors.dtypes import Array, Tensors
 from tensorgate.tensors.samples import FREE_SIZES, difference, largest_gap, sample_tensors
 from tensorgate.tensors.spec import Signature, TensorSpec
+from tensorgate.worker.converted import Accepted
 
 # The gap allowed beside values up to 1, and as a share of larger ones. Tiny outputs get a share of their own.
 _ALLOWED = {"f32": (1e-4, 1e-2), "bf16": (0.1, 0.25)}
@@ -18,16 +20,17 @@ _TIMING_SECONDS = 0.15
 
 @dataclass(frozen=True)
 class Reference:
-    names: list[str]
     cases: list[tuple[Tensors, Tensors]]
     timed: list[Tensors]
     """One row, and a large batch."""
     seconds: list[float]
+    walks: list[Walks]
 
 
-async def ask_framework(worker: Worker, signature: Signature) -> Reference:
+async def ask_framework(model: TrialWorker) -> Reference:
     """Its answers at several batch sizes, and at several sizes of each free axis."""
-    specs, names = signature.inputs, [spec.name for spec in signature.outputs]
+    signature = Signature.from_json(model.signature)
+    specs = signature.inputs
     if any(spec.ragged for spec in (*specs, *signature.outputs)):
         raise LoadError("sequence tensors exist only in its own framework")
     axes = sorted({dim for spec in specs for dim in spec.shape[1:] if isinstance(dim, str)})
@@ -36,7 +39,7 @@ async def ask_framework(worker: Worker, signature: Signature) -> Reference:
     async def works(rows: int, sizes: dict[str, int]) -> bool:
         inputs = _sample(specs, rows, sizes, len(cases))
         try:
-            cases.append((inputs, await worker.ask("predict", inputs, names, timeout=LOAD_SECONDS)))
+            cases.append((inputs, await model.predict(inputs)))
         except ModelFailed:
             return False
         return True
@@ -46,6 +49,7 @@ async def ask_framework(worker: Worker, signature: Signature) -> Reference:
             break
     else:
         raise LoadError("the model runs on no made-up input, so no conversion can be checked")
+    walks = await walk_framework(model, specs, cases[0][0])
     for rows in (2, 5):
         await works(rows, sizes)
     for factor in (2, 5) if axes else ():
@@ -54,12 +58,12 @@ async def ask_framework(worker: Worker, signature: Signature) -> Reference:
             if await works(2, {**sizes, axis: free * factor}) and factor == 5:
                 sizes = {**sizes, axis: free * factor}  # timings are truer at a larger size
     one = _sample(specs, 1, sizes, 0)
-    seconds = await _time(worker, one, names)
+    seconds = await _time(model, one)
     large = _sample(specs, max(4, min(64, int(0.02 / seconds))), sizes, 0)
     try:
-        return Reference(names, cases, [one, large], [seconds, await _time(worker, large, names)])
+        return Reference(cases, [one, large], [seconds, await _time(model, large)], walks)
     except ModelFailed:
-        return Reference(names, cases, [one], [seconds])
+        return Reference(cases, [one], [seconds], walks)
 
 
 def _sample(specs: Sequence[TensorSpec], rows: int, sizes: dict[str, int], seed: int) -> Tensors:
@@ -69,29 +73,45 @@ def _sample(specs: Sequence[TensorSpec], rows: int, sizes: dict[str, int], seed:
     return sample_tensors(fixed, rows, seed=seed)
 
 
-async def measure(worker: Worker, reference: Reference, precision: str) -> tuple[float, list[float]]:
-    """The largest difference, and the speed-up for one row and for a batch. Raises if the answers differ."""
-    largest, (allowed, allowed_share) = 0.0, _ALLOWED[precision]
+@dataclass(frozen=True)
+class Parity:
+    largest_difference: float
+    gains: list[float]
+    """The speed-up for one row, and for a batch."""
+    accepted: dict[str, Accepted]
+
+
+async def measure(engine: TrialWorker, reference: Reference, precision: str, is_optional: bool) -> Parity:
+    """Raises if the answers differ. `is_optional` says that the model could as well stay on its framework."""
+    largest, agrees = 0.0, partial(_agrees, precision)
     for inputs, expected in reference.cases:
         shapes = ", ".join(str(list(array.shape)) for array in inputs.values())
         try:
-            found = await worker.ask("predict", inputs, reference.names, timeout=LOAD_SECONDS)
+            found = await engine.predict(inputs)
         except GatewayError:
             raise LoadError(f"it fails on inputs of shape {shapes}") from None
         for name, array in expected.items():
-            gap, share = largest_gap(array, found[name]), difference(array, found[name])
-            if min(gap, share) > allowed or (share > allowed_share and gap > allowed / 100):
+            largest = max(largest, gap := largest_gap(array, found[name]))
+            if not agrees(array, found[name], 0):
                 raise LoadError(f"output '{name}' differs by {gap:.2g} on inputs of shape {shapes}")
-            largest = max(largest, gap)
-    times = [await _time(worker, inputs, reference.names) for inputs in reference.timed]
-    return largest, [before / after for before, after in zip(reference.seconds, times, strict=True)]
+    times = [await _time(engine, inputs) for inputs in reference.timed]
+    accepted = await accepted_by(engine, reference.walks, agrees, precision == "f32", is_optional)
+    return Parity(
+        largest, [before / after for before, after in zip(reference.seconds, times, strict=True)], accepted
+    )
 
 
-async def _time(worker: Worker, inputs: Tensors, names: list[str]) -> float:
+def _agrees(precision: str, expected: Array, found: Array, slack: float) -> bool:
+    allowed, allowed_share = _ALLOWED[precision]
+    gap, share = largest_gap(expected, found), difference(expected, found)
+    return gap <= slack or not (min(gap, share) > allowed or (share > allowed_share and gap > allowed / 100))
+
+
+async def _time(model: TrialWorker, inputs: Tensors) -> float:
     best, spent = math.inf, 0.0
     for run in range(50):
-        await worker.ask("predict", inputs, names, timeout=LOAD_SECONDS)
-        best, spent = min(best, worker.seconds), spent + worker.seconds
+        await model.predict(inputs)
+        best, spent = min(best, model.worker.seconds), spent + model.worker.seconds
         if run and spent > _TIMING_SECONDS:
             break
     return best

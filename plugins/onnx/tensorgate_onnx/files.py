@@ -1,0 +1,38 @@
+"""Finding the files in which an ONNX model keeps its weights, without the onnx package."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+_PIECE_BYTES = 1 << 20
+_LONGEST_ENTRY = 4200
+# A tensor's `external_data` entry with the key "location", up to the length of its value.
+_LOCATION = re.compile(rb"\n\x08location\x12([\x80-\xff]?[\0-\x7f])")
+
+
+def with_external_data(files: list[Path]) -> list[Path]:
+    found = dict.fromkeys(files)
+    for file in (file for file in files if file.suffix.lower() == ".onnx"):
+        names = set(_locations_in(file))
+        named = (
+            Path(os.path.normpath(file.parent / os.fsdecode(name))) for name in names if b"\0" not in name
+        )
+        found |= dict.fromkeys(data for data in named if data.is_relative_to(file.parent) and data.is_file())
+    return list(found)
+
+
+def _locations_in(file: Path) -> Iterator[bytes]:
+    """It reads pieces that overlap. A mapped file that is cut short meanwhile would kill the gateway."""
+    with file.open("rb") as stream:
+        piece = b""
+        while more := stream.read(_PIECE_BYTES):
+            piece = piece[-_LONGEST_ENTRY:] + more
+            for match in _LOCATION.finditer(piece):
+                yield piece[match.end() : match.end() + _varint(match[1])]
+
+
+def _varint(data: bytes) -> int:
+    return sum((byte & 0x7F) << 7 * place for place, byte in enumerate(data))
