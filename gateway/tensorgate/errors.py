@@ -102,6 +102,13 @@ class TooLarge(GatewayError):
     code = "too_large"
 
 
+class OutOfMemory(TooLarge):
+    def __init__(
+        self, message: str = "the gateway has too little memory for this request; send less at once"
+    ) -> None:
+        super().__init__(message)
+
+
 class RateLimited(GatewayError):
     status = 429
     code = "rate_limited"

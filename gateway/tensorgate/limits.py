@@ -7,13 +7,17 @@ from tensorgate.errors import Overloaded, TooLarge
 MAX_ARRIVING_BYTES = 1 << 30
 MAX_AXES = 32
 MAX_BATCHES = 65_536
+MAX_CSV_COLUMNS = 1 << 20
 MAX_HEAD_BYTES = 64 << 10
 MAX_JSON_DEPTH = 64
 MAX_PARTS = 4096
+MAX_PICTURES = 65_536
 MAX_PIXELS = 200_000_000
 MAX_QUEUED = 4096
 MAX_QUEUED_BYTES = 1 << 30
 MAX_ROWS = 1 << 24
+MAX_SEQUENCES = 1 << 18
+MAX_STRINGS = 1 << 20
 MAX_TENSOR_BYTES = 2 << 30
 MAX_TEXT_BYTES = 1 << 20
 MAX_TEXTS = 16384
@@ -30,6 +34,12 @@ class TooManyPixels(TooLarge):
     """Within the limit, but not for this process just now. No client is told this."""
 
     code = "too_many_pixels"
+
+
+def check_count(count: int, things: str, limit: int) -> None:
+    """Comes before the things are built, each of which costs far more than its text."""
+    if count > limit:
+        raise TooLarge(f"the request has {count} {things} or more; the limit is {limit}")
 
 
 def check_pixels(subject: str, height: int, width: int) -> None:

@@ -27,8 +27,9 @@ from tensorgate.config.document import ConfigError, Document
 from tensorgate.config.loader import load_config
 from tensorgate.contract.base64text import decode_base64
 from tensorgate.contract.jsontext import parse_json
-from tensorgate.contract.literals import from_lists, split_numbers
+from tensorgate.contract.literals import from_lists
 from tensorgate.contract.npy import MAGIC, read_npy
+from tensorgate.contract.number_text import split_numbers
 from tensorgate.errors import BadInput, LoadError, TooLarge
 from tensorgate.formats import native
 from tensorgate.formats import paddle_protobuf as paddle_messages
@@ -195,7 +196,7 @@ def lookalikes(choice, data):
 def literals(choice, data):
     text, dtype = data.decode(errors="replace"), ("float32", "int64", "uint64", "bool")[choice]
     with suppress(BadInput):
-        array = from_lists(split_numbers(text), dtype)
+        array = from_lists(split_numbers(text, dtype), dtype)
         lines = text.replace("\N{MINUS SIGN}", "-").replace("\r", ";").replace("\n", ";").split(";")
         written = [float(cell.strip()) for line in lines if line.strip() for cell in line.split(",")]
         np.testing.assert_array_equal(array.astype(float).ravel(), written)

@@ -22,8 +22,12 @@ class Lookup(paddle.nn.Layer):
 
 
 class Rectified(paddle.nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.bias = self.create_parameter([1], default_initializer=paddle.nn.initializer.Constant(1))
+
     def forward(self, x):
-        return paddle.nn.functional.relu(x - 1) + paddle.clip(x, -1, 1)
+        return paddle.nn.functional.relu(x - self.bias) + paddle.clip(x, -1, 1)
 
 
 for name, body in BODIES.items():

@@ -75,6 +75,11 @@ def noisy(x):
     return {"y": x}
 
 
+def chatter(x):
+    print("".join(f"line {number}\n" for number in range(800_000)))
+    return {"y": x}
+
+
 def facts(x):
     return {"python": sys.version.split()[0], "environ": "\n".join(os.environ.values())}
 

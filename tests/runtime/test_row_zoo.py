@@ -94,7 +94,7 @@ def assert_sorted(found, mixing):
     ("pir", "names"),
     [
         ("1", [*MIXING, *SOUND]),
-        ("0", ["nan_filled", "softmax_over_rows", "rows_last", "centred_in_row", "label"]),
+        ("0", ["centred", "softmax_over_rows", "rows_last", "centred_in_row"]),
     ],
     ids=["pir", "pdmodel"],
 )
@@ -103,7 +103,7 @@ def test_in_paddle(paddle_python, tmp_path, pir, names):
     subprocess.run(export, env={**os.environ, "FLAGS_enable_pir_api": pir}, check=True)
     found = verdicts(tmp_path, {name: {"path": name} for name in names})
     assert_sorted(found, MIXING.keys() & names)
-    assert "through the operator" in found["nan_filled"]["reason"]
+    assert "through the operator" in found["centred"]["reason"]
 
 
 def test_in_oneflow(oneflow_python, tmp_path):

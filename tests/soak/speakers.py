@@ -60,12 +60,23 @@ class Speaker:
         tensor = {"name": name, "datatype": "FP64", "shape": array.shape, "data": array.ravel().tolist()}
         return self._post(f"/v2/models/{model}/infer", json={"inputs": [tensor]}).json()["outputs"][0]["data"]
 
-    def v2_grpc(self, model, name, array):
+    def file(self, model, name, content):
+        return self._post(f"/models/{model}/predict", files={name: content}).json()["outputs"]["y"]
+
+    def v2_grpc(self, model, name, array, compression=None):
         tensor = {"name": name, "datatype": "FP64", "shape": array.shape}
-        message = V2.new(
-            "ModelInferRequest", model_name=model, inputs=[tensor], raw_input_contents=[array.tobytes()]
-        )
-        reply = self._call("/inference.GRPCInferenceService/ModelInfer", message)
+        return self._infer(model, tensor, array.tobytes(), compression)
+
+    def v2_grpc_gzip(self, model, name, array):
+        return self.v2_grpc(model, name, array, grpc.Compression.Gzip)
+
+    def v2_grpc_file(self, model, name, content):
+        tensor = {"name": name, "datatype": "BYTES", "shape": [1, 1]}
+        return self._infer(model, tensor, len(content).to_bytes(4, "little") + content)
+
+    def _infer(self, model, tensor, raw, compression=None):
+        message = V2.new("ModelInferRequest", model_name=model, inputs=[tensor], raw_input_contents=[raw])
+        reply = self._call("/inference.GRPCInferenceService/ModelInfer", message, compression)
         return np.frombuffer(V2.parse("ModelInferResponse", reply).raw_output_contents[0], np.float32)
 
     def paddle(self, model, name, array):
@@ -86,9 +97,11 @@ class Speaker:
             raise Refused(f"{reply.status_code} {reply.text}")
         return reply
 
-    def _call(self, method, message):
+    def _call(self, method, message, compression=None):
         try:
-            return self._channel.unary_unary(method)(message.SerializeToString(), PATIENCE, self._metadata)
+            return self._channel.unary_unary(method)(
+                message.SerializeToString(), PATIENCE, self._metadata, compression=compression
+            )
         except grpc.RpcError as error:
             raise Refused(f"{error.code().name} {error.details()}") from None
 

@@ -4,41 +4,77 @@ from __future__ import annotations
 
 import json
 import math
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 import simdjson
 
+from tensorgate.contract.large_json import LargeJson, repeated_key, syntax_error, too_deep
 from tensorgate.contract.literals import EXACT_FLOAT_LIMIT
-from tensorgate.errors import BadRequest, quote
+from tensorgate.contract.long_lists import PIECE_BYTES, Storage
+from tensorgate.errors import BadRequest
 from tensorgate.limits import MAX_AXES, MAX_JSON_DEPTH
 from tensorgate.tensors.dtypes import Array
 
 # simdjson reports bad text and values that are not numbers with all of these.
 PARSE_ERRORS = (ValueError, TypeError, RuntimeError)
 
+# A text of up to this size, and with up to this many lists and objects, is parsed whole.
+_MAX_WHOLE_BYTES = 4 << 20
+_MAX_WHOLE_CONTAINERS = 1 << 17
 # A parser keeps buffers several times the size of the largest text that it has read.
 _MAX_SHARED_PARSER_BYTES = 8 << 20
 # simdjson finds a key by scanning, which is quadratic over a whole object.
 _MAX_SCANNED_KEYS = 256
 
+_NOT_UTF8 = "invalid JSON: the text is not UTF-8"
+
 _parser = simdjson.Parser()
 
 
-def parse_json(text: bytes, exact: bool) -> Any:
-    """Python values, with float64 arrays in place of rectangular lists of numbers.
+def parse_json(text: bytes, exact: bool, as_float32: bool = False, by_column: str | None = None) -> Any:
+    """Python values, with arrays in place of rectangular lists of numbers.
 
-    With `exact`, numbers that a float64 may have rounded stay in lists, as Python ints.
+    With `exact`, no integer is rounded to a float. The other two only save memory on a large text, and
+    `Storage` and `LargeJson` explain them.
     """
+    if len(text) <= PIECE_BYTES:
+        try:
+            return _parse_piece(exact, text, 0)
+        except json.JSONDecodeError as error:
+            raise syntax_error(error.lineno, error.colno, error.msg) from None
+    if len(text) <= _MAX_WHOLE_BYTES:
+        with suppress(*PARSE_ERRORS):
+            return parse_strictly(text, exact)
+    if not (encoding := json.detect_encoding(text)).startswith("utf-8"):
+        try:
+            text = text.decode(encoding).encode()
+        except UnicodeError:
+            raise BadRequest(_NOT_UTF8) from None
+    return LargeJson(
+        text, partial(_parse_piece, exact), Storage(len(text), exact, as_float32), by_column
+    ).parse()
+
+
+def _parse_piece(exact: bool, text: bytes, depth: int) -> Any:
     try:
-        walk = _Walk(exact)
-        document = walk.convert(_parse(text), 0)
-        # Only the count shows a list hiding among the innermost numbers, which simdjson would flatten.
-        if walk.lists == _count_lists(text, walk.lists):
-            return document
+        if len(text) <= _MAX_WHOLE_BYTES:
+            return parse_strictly(text, exact, depth)
     except PARSE_ERRORS:
         pass
-    return _parse_leniently(text)
+    return _parse_leniently(text, depth)
+
+
+def parse_strictly(text: bytes, exact: bool, depth: int = 0) -> Any:
+    """Raises one of `PARSE_ERRORS` at anything unusual."""
+    walk = _Walk(exact)
+    document = walk.convert(_parse(text), depth)
+    # Only the count shows a list hiding among the innermost numbers, which simdjson would flatten.
+    if walk.lists != _count_lists(text, walk.lists):
+        raise ValueError("lists of uneven depth")
+    return document
 
 
 def parse_numbers(text: bytes, exact: bool) -> Array:
@@ -74,12 +110,15 @@ class _Walk:
 
     def __init__(self, exact: bool) -> None:
         self.exact = exact
-        self.lists = 0
+        self.lists = self._objects = 0
 
     def convert(self, node: Any, depth: int) -> Any:
         if depth > MAX_JSON_DEPTH:
             raise ValueError("nested too deeply")
+        if self.lists + self._objects > _MAX_WHOLE_CONTAINERS:
+            raise ValueError("too many containers")
         if isinstance(node, simdjson.Object):
+            self._objects += 1
             keys = list(node.keys())
             if len(keys) > _MAX_SCANNED_KEYS or len(set(keys)) < len(keys) or "\0" in "".join(keys):
                 raise ValueError("keys that cannot be looked up")
@@ -97,36 +136,38 @@ class _Walk:
         return [self.convert(item, depth + 1) for item in node]
 
     def _block(self, node: simdjson.Array, shape: list[int]) -> Array:
+        self.lists += sum(math.prod(shape[:axis]) for axis in range(len(shape)))
+        if self.lists > _MAX_WHOLE_CONTAINERS:
+            raise ValueError("too many containers")
         level: list[Any] = [node]
         for size in shape[1:]:
             level = [row for rows in level for row in rows]
             if set(map(len, level)) != {size}:
                 raise ValueError("ragged")
-        self.lists += sum(math.prod(shape[:axis]) for axis in range(len(shape)))
         return _flatten(node, self.exact).reshape(shape)
 
 
-def _parse_leniently(text: bytes) -> Any:
+def _parse_leniently(text: bytes, depth: int) -> Any:
     """Also reads what clients write beyond strict JSON: UTF-16, bare NaN, integers of any size."""
     try:
         document = json.loads(text, parse_constant=str, object_pairs_hook=_without_repeats)
-        _check_values(document)
-    except json.JSONDecodeError as error:
-        raise BadRequest(f"invalid JSON at line {error.lineno}, column {error.colno}: {error.msg}") from None
+        _check_values(document, depth)
+    except json.JSONDecodeError:
+        raise
     except UnicodeDecodeError:
-        raise BadRequest("invalid JSON: the text is not UTF-8") from None
+        raise BadRequest(_NOT_UTF8) from None
     except UnicodeEncodeError:
         raise BadRequest("invalid JSON: a string holds half of a surrogate pair") from None
     except ValueError:
         raise BadRequest("invalid JSON: a number has too many digits") from None
     except RecursionError:
-        raise BadRequest(f"the JSON is nested more than {MAX_JSON_DEPTH} deep, the limit") from None
+        raise too_deep() from None
     return document
 
 
-def _check_values(document: Any) -> None:
+def _check_values(document: Any, depth: int) -> None:
     level = [document]
-    for _ in range(MAX_JSON_DEPTH + 1):
+    for _ in range(MAX_JSON_DEPTH + 1 - depth):
         "".join([node for node in level if type(node) is str]).encode()  # a reply may have to repeat one
         nested = [
             node.values() if type(node) is dict else node for node in level if type(node) in (dict, list)
@@ -140,6 +181,6 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members: dict[str, Any] = {}
     for key, value in pairs:
         if key in members:
-            raise BadRequest(f"the JSON has the key {quote(key)} twice in one object")
+            raise repeated_key(key)
         members[key] = value
     return members

@@ -1,29 +1,29 @@
-"""Arrays from lists and strings, which numpy alone would coerce too freely."""
+"""Arrays from lists, which numpy alone would coerce too freely."""
 
 from __future__ import annotations
 
 import math
-import re
-from itertools import chain
+from itertools import chain, zip_longest
 from typing import Any
 
 import numpy as np
 
 from tensorgate.errors import BadShape, BadValue, quote
 from tensorgate.limits import MAX_AXES
-from tensorgate.tensors.dtypes import FLOATS, Array, check_integer_range, numpy_dtype, objects
+from tensorgate.tensors.dtypes import (
+    FLOATS,
+    Array,
+    cast,
+    check_integer_range,
+    numpy_dtype,
+    objects,
+    stack_rows,
+)
 
 EXACT_FLOAT_LIMIT = 2**53
 
+_FEW_NUMBERS = 1 << 16
 _NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
-_NUMBER = re.compile(r"[+-]?(\d{1,400}(\.\d*)?|\.\d+)(e[+-]?\d+)?", re.ASCII | re.IGNORECASE)
-_WORDS = {
-    "nan": "NaN",
-    "inf": "Infinity",
-    "infinity": "Infinity",
-    "-inf": "-Infinity",
-    "-infinity": "-Infinity",
-}
 
 
 def from_lists(data: Any, dtype: str) -> Array:
@@ -31,6 +31,9 @@ def from_lists(data: Any, dtype: str) -> Array:
     shape: list[int] = []
     items = [data]
     while (kinds := set(map(type, items))) & {list, np.ndarray}:
+        if np.ndarray in kinds and kinds <= {list, np.ndarray} and _keeps_arrays(items):
+            stacked = _stack(items, dtype, len(shape))
+            return stacked.reshape(*shape, *stacked.shape[1:])
         lengths = set(map(len, items)) if kinds <= {list, np.ndarray} else None
         if lengths is None or len(lengths) > 1:
             found = f"lengths {min(lengths)} and {max(lengths)}" if lengths else "both lists and values"
@@ -44,6 +47,30 @@ def from_lists(data: Any, dtype: str) -> Array:
     if dict in kinds:
         raise BadValue("holds an object where a value belongs")
     return (objects(items) if dtype == "bytes" else _numbers(items, kinds, dtype)).reshape(shape)
+
+
+def _keeps_arrays(items: list[Any]) -> bool:
+    """As Python numbers many would take four times the room, and infinity would pass for an overflow."""
+    arrays = [item for item in items if isinstance(item, np.ndarray)]
+    return all(array.dtype.kind in "biuf" for array in arrays) and (
+        sum(array.size for array in arrays) > _FEW_NUMBERS or any(np.isinf(array).any() for array in arrays)
+    )
+
+
+def _stack(items: list[Any], dtype: str, axis: int) -> Array:
+    if dtype == "bytes":
+        raise BadValue("expected text or bytes throughout")
+    rows = [item if isinstance(item, np.ndarray) else from_lists(item, dtype) for item in items]
+    for offset, sizes in enumerate(map(set, zip_longest(*{row.shape for row in rows}))):
+        if len(sizes) > 1:
+            found = "both lists and values" if None in sizes else f"lengths {min(sizes)} and {max(sizes)}"
+            raise BadShape(f"rows are ragged: axis {axis + offset} has {found}")
+    if axis + rows[0].ndim > MAX_AXES:
+        raise BadShape(f"has more than {MAX_AXES} axes, the limit")
+    kinds = {row.dtype.kind for row in rows}
+    if len(kinds) > 1 and "b" in kinds:
+        raise BadValue("holds true or false among its numbers")
+    return stack_rows([cast(row, dtype) for row in rows] if len(kinds) > 1 else rows)
 
 
 def _numbers(items: list[Any], kinds: set[type], dtype: str) -> Array:
@@ -77,25 +104,3 @@ def _not_finite(word: str) -> float:
     if word not in _NOT_FINITE:
         raise BadValue(f"expected numbers, got the word {quote(word)}")
     return _NOT_FINITE[word]
-
-
-def read_number(text: str) -> int | float | str | None:
-    """A written number as `from_lists` takes it, or None if `text` is not one."""
-    text = text.strip().replace("\N{MINUS SIGN}", "-")
-    if match := _NUMBER.fullmatch(text):
-        return int(text) if match[1].isdigit() and not match[3] else float(text)
-    return _WORDS.get(text.lower())
-
-
-def split_numbers(text: str) -> list[Any]:
-    """Numbers with `,` between values and `;` between rows, as lists. One row stays flat."""
-    rows = []
-    for line in filter(str.strip, re.split(r"[;\r\n]", text)):
-        cells = line.split(",")
-        rows.append(list(map(read_number, cells)))
-        if None in rows[-1]:
-            word = cells[rows[-1].index(None)].strip()
-            raise BadValue(
-                f"expected numbers with ',' between values and ';' between rows, got {quote(word)}"
-            )
-    return rows[0] if len(rows) == 1 else rows

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from tensorgate.contract import npy
-from tensorgate.contract.literals import from_lists, split_numbers
+from tensorgate.contract.literals import from_lists
+from tensorgate.contract.number_text import split_numbers
 from tensorgate.contract.request import Value
 from tensorgate.contract.shapes import fit
 from tensorgate.contract.tables import read_rows
 from tensorgate.errors import BadShape, BadValue
+from tensorgate.limits import MAX_ROWS, MAX_SEQUENCES, MAX_STRINGS, check_count
 from tensorgate.tensors.dtypes import Array, cast, dtype_name, is_ragged, numpy_dtype, objects
 from tensorgate.tensors.spec import TensorSpec, show_shape
 
@@ -28,6 +30,8 @@ def normalize(spec: TensorSpec, value: Value, notes: list[str]) -> Array:
         value = replace(value, data=read_rows(value.data, spec, notes))
     array = as_stated(value, spec.dtype, notes)
     reading = fit(spec, array.shape, value.layout)
+    if spec.batched:
+        check_count(reading.seen[reading.axes[0]], "rows", MAX_ROWS)
     notes += reading.notes
     if array.dtype.kind != "O" and dtype_name(array.dtype) != spec.dtype:
         notes.append(f"cast {dtype_name(array.dtype)} to {spec.dtype}")
@@ -54,11 +58,13 @@ def as_stated(value: Value, dtype: str, notes: list[str]) -> Array:
     if isinstance(data, bytes) and dtype != "bytes":
         data = npy.read_npy(data) if data.startswith(npy.MAGIC) else _text_of(data)
     if isinstance(data, str) and dtype != "bytes":
-        data = split_numbers(data)
+        data = split_numbers(data, value.dtype or dtype)
         notes.append("read the text as numbers")
     if isinstance(data, np.ndarray) and is_ragged(data):
         data = list(data)
     array = data if isinstance(data, np.ndarray) else from_lists(data, value.dtype or dtype)
+    if dtype == "bytes" or array.dtype.kind in "OSU":
+        check_count(array.size, "strings", MAX_STRINGS)
     if value.shape is not None and value.shape != array.shape:
         stated = f"shape {show_shape(value.shape)}"
         if math.prod(value.shape) != array.size:
@@ -96,7 +102,7 @@ def _sequences(spec: TensorSpec, value: Value, notes: list[str]) -> Array:
     """Rows of any length, each normalized as a tensor of its own."""
     rows = value.data
     if isinstance(rows, str):
-        rows = split_numbers(rows)
+        rows = split_numbers(rows, spec.dtype)
     elif value.shape is not None or not isinstance(rows, list | np.ndarray):
         rows = as_stated(value, spec.dtype, notes)
     item_axes = len(spec.shape) - 1 - spec.ragged
@@ -104,6 +110,7 @@ def _sequences(spec: TensorSpec, value: Value, notes: list[str]) -> Array:
     if _depth(rows) <= spec.ragged + (0 if single_numbers else item_axes):
         rows = [rows]
         notes.append("added the batch axis")
+    check_count(_count_sequences(rows, spec.ragged), "sequences", MAX_SEQUENCES)
     inner = replace(spec, shape=spec.shape[1:], ragged=spec.ragged - 1, layout=None)
     sequences = []
     for row in rows:
@@ -117,6 +124,13 @@ def _sequences(spec: TensorSpec, value: Value, notes: list[str]) -> Array:
     if not sequences:
         raise BadShape("has no rows")
     return objects(sequences)
+
+
+def _count_sequences(rows: Any, levels: int) -> int:
+    count = len(rows) if isinstance(rows, list) or np.ndim(rows) else 0
+    if levels > 1 and 0 < count <= MAX_SEQUENCES:
+        count += sum(_count_sequences(row, levels - 1) for row in rows)
+    return count
 
 
 def _depth(data: Any) -> int:

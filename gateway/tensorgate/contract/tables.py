@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import csv
 import io
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
 from tensorgate.contract.jsontext import PARSE_ERRORS, parse_numbers
-from tensorgate.contract.literals import read_number, split_numbers
+from tensorgate.contract.long_lists import PIECE_BYTES, LongList, Storage
+from tensorgate.contract.number_text import read_number, split_numbers
 from tensorgate.contract.shapes import fit
-from tensorgate.contract.textfiles import decode_text
 from tensorgate.errors import BadInput, BadShape, BadValue, quote
+from tensorgate.limits import MAX_CSV_COLUMNS, MAX_ROWS, check_count
 from tensorgate.tensors.spec import TensorSpec
+
+Lines = dict[int, list[str]]
+"""The cells of some lines, by line number."""
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs"}
 _MISSING = re.compile(r"|NA|[Nn]/[Aa]|null|NULL|None|[-?]|#N/A|#[A-Z/0]+[!?]")
@@ -33,7 +39,7 @@ class Table:
 
 def read_rows(data: bytes, spec: TensorSpec, notes: list[str]) -> Any:
     """The file's one reading that fits `spec`. `1,5;2,5` is a row of two decimals, or two rows of two."""
-    tables = [_in_order(table, spec.columns) for table in read_tables(data)]
+    tables = [_in_order(table, spec.columns) for table in read_tables(data, spec.dtype)]
     shapes = [(len(table.rows), len(table.rows[0])) for table in tables]
     fitting = [table for table, shape in zip(tables, shapes, strict=True) if _fits(spec, shape)] or tables[:1]
     if len(fitting) > 1:
@@ -66,71 +72,154 @@ def _fits(spec: TensorSpec, shape: tuple[int, int]) -> bool:
         return False
 
 
-def read_tables(data: bytes) -> list[Table]:
-    """Every way to read the file as numbers."""
-    try:
-        text = decode_text(data)
-    except UnicodeDecodeError:
-        text = data.decode("latin-1")  # only a header can hold other bytes, and it is not kept
-    if re.search(r"[\0-\x08]", text[:4096]):
+def read_tables(data: bytes, dtype: str) -> list[Table]:
+    """Every way to read the file as numbers that are bound for `dtype`."""
+    text = _Text(data)
+    if re.search(r"[\0-\x08]", text.start):
         raise BadValue("takes numbers, and this file is neither text nor .npy")
-    stated = re.match(r"sep=(.)[\r\n]+", text)
-    text = text[stated.end() if stated else 0 :]
+    check_count(text.line_ends - 2, "rows", MAX_ROWS)  # a header and a `sep=` line are no rows
+    stated = re.match(r"sep=(.)[\r\n]+", text.start)
     tables, errors = [], []
-    for separator in [stated[1]] if stated else [mark for mark in ";\t," if mark in text] or ",":
+    for separator in [stated[1]] if stated else [mark for mark in ";\t," if mark in text.marks] or ",":
         try:
-            tables.append(_read(text, separator))
+            with text.open() as file:
+                file.read(stated.end() if stated else 0)
+                tables.append(_read(file, separator, Storage.for_dtype(len(data), dtype)))
         except BadInput as error:
-            errors.append(error)
-    if ";" in text and "," in text and len(text.strip().splitlines()) == 1:
-        tables += _as_one_line(text)
+            errors.append(error.with_traceback(None))
+    if {";", ","} <= text.marks:
+        with text.open() as file:
+            file.read(stated.end() if stated else 0)
+            if len(lines := list(islice(filter(str.strip, file), 2))) == 1:
+                tables += _as_one_line(lines[0], dtype)
     if not tables:
         raise errors[0]
     return tables
 
 
-def _as_one_line(text: str) -> Iterator[Table]:
+class _Text:
+    """A file's text, which is never held whole."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        try:
+            self._survey(json.detect_encoding(data))
+        except UnicodeError:
+            self._survey("latin-1")  # only a header can hold other bytes
+
+    def open(self) -> io.TextIOWrapper:
+        return io.TextIOWrapper(io.BytesIO(self._data), self._encoding)
+
+    def _survey(self, encoding: str) -> None:
+        self._encoding, self.marks, self.line_ends = encoding, set[str](), 0
+        with self.open() as file:
+            self.start = piece = file.read(4096)
+            while piece:
+                self.marks.update(mark for mark in _SEPARATORS if mark in piece)
+                self.line_ends += piece.count("\n")
+                piece = file.read(PIECE_BYTES)
+
+
+def _as_one_line(text: str, dtype: str) -> Iterator[Table]:
     try:
-        rows = split_numbers(text)
+        rows = split_numbers(text, dtype)
     except BadInput:
         return
-    if isinstance(rows[0], list) and len(set(map(len, rows))) == 1:
+    if len(rows) and np.ndim(rows[0]) and (isinstance(rows, np.ndarray) or len(set(map(len, rows))) == 1):
         yield Table(rows, None, "rows parted by semicolons")
 
 
-def _read(text: str, separator: str) -> Table:
+def _blocks(file: io.TextIOWrapper, separator: str) -> Iterator[Lines]:
+    """The lines that are not blank, a piece at a time. The first block has two, if the file does."""
+    size = cells = 0
+
+    def counted() -> Iterator[str]:
+        nonlocal size, cells
+        for line in file:
+            size, cells = size + len(line), cells + line.count(separator)
+            if cells >= MAX_CSV_COLUMNS:
+                check_count(cells + 1, "values in a line", MAX_CSV_COLUMNS)
+            yield line
+
+    lines: Lines = {}
     try:
-        reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-        lines = {number: cells for number, cells in enumerate(reader, 1) if "".join(cells).strip()}
-    except (csv.Error, ValueError) as error:  # Python 3.13 refuses some separators
+        for number, row in enumerate(csv.reader(counted(), delimiter=separator, skipinitialspace=True), 1):
+            cells = 0
+            if "".join(row).strip():
+                lines[number] = row
+                if size > PIECE_BYTES and len(lines) > 1:
+                    yield lines
+                    lines, size = {}, 0
+    except (csv.Error, ValueError) as error:  # such as a separator that the module refuses
         raise BadValue(f"the file is not CSV: {error}") from None
-    if not lines:
+    if lines:
+        yield lines
+
+
+def _read(file: io.TextIOWrapper, separator: str, storage: Storage) -> Table:
+    blocks = _blocks(file, separator)
+    if not (lines := next(blocks, None)):
         raise BadShape("has no rows")
-    how = f"values parted by {_SEPARATORS.get(separator, repr(separator))}"
-    width = max(max(i for i, cell in enumerate(cells) if cell.strip()) for cells in lines.values()) + 1
+    width = max(map(_width_of, lines.values()))
     first = next(iter(lines.values()))[:width]
     header, start = None, 0
     if len(lines) > 1 and _is_header(first):
         del lines[next(iter(lines))]
         start = int(not first[0].strip())  # pandas leaves the name of its index column empty
         header = [cell.strip() for cell in first[start:]]
-    elif len(lines) > 1 and width > 2 and first == list(map(str, range(width))):
+    elif len(lines) > 1 and width > 2 and first[:2] == ["0", "1"] and first == list(map(str, range(width))):
         raise BadValue("the first row is 0, 1, 2..., which may be column numbers; remove it, or add a header")
+    commas, rows = _DecimalCommas(separator), LongList(storage)
+    while lines:
+        rows.extend(_numbers(commas.as_points(_columns(lines, start, width)), width - start))
+        lines = next(blocks, None)
+    commas.check()
+    how = f"values parted by {_SEPARATORS.get(separator, repr(separator))}"
+    return Table(rows.finish(), header, how + ", with decimal commas" * bool(commas.first))
+
+
+def _width_of(cells: list[str]) -> int:
+    width = len(cells)
+    while not cells[width - 1].strip():
+        width -= 1
+    return width
+
+
+def _columns(lines: Lines, start: int, width: int) -> Lines:
+    if not start and set(map(len, lines.values())) == {width}:
+        return lines
     for number, cells in lines.items():
-        if len(cells) < width:
-            raise BadShape(f"rows are ragged: line {number} has {len(cells)} values, and another has {width}")
-    rows = {number: cells[start:width] for number, cells in lines.items()}
-    if separator != "," and (
-        with_commas := [cell for cells in rows.values() for cell in cells if "," in cell]
-    ):
-        has_points = any("." in cell for cells in rows.values() for cell in cells)
-        if has_points or (separator == "\t" and all(map(_THOUSANDS.fullmatch, with_commas))):
-            raise BadValue(
-                f"the comma in {quote(with_commas[0])} may mark thousands; save the numbers without"
-            )
-        rows = {number: [cell.replace(",", ".") for cell in cells] for number, cells in rows.items()}
-        how += ", with decimal commas"
-    return Table(_numbers(rows, width - start), header, how)
+        if (count := len(cells)) < width or (count := _width_of(cells)) > width:
+            raise BadShape(f"rows are ragged: line {number} has {count} values, and another has {width}")
+    return {number: cells[start:width] for number, cells in lines.items()}
+
+
+class _DecimalCommas:
+    """Where commas do not part the values they are decimal points, unless they may mark thousands."""
+
+    def __init__(self, separator: str) -> None:
+        self.first: str | None = None
+        self._separator = separator
+        self._has_points = False
+        self._may_be_thousands = separator == "\t"
+
+    def as_points(self, rows: Lines) -> Lines:
+        if self._separator == ",":
+            return rows
+        cells = list(chain.from_iterable(rows.values()))
+        self._has_points |= "." in (joined := "".join(cells))
+        if "," not in joined:
+            return rows
+        with_commas = [cell for cell in cells if "," in cell]
+        self.first = self.first or with_commas[0]
+        self._may_be_thousands &= all(map(_THOUSANDS.fullmatch, with_commas))
+        if self._has_points:
+            self.check()
+        return {number: [cell.replace(",", ".") for cell in cells] for number, cells in rows.items()}
+
+    def check(self) -> None:
+        if self.first and (self._has_points or self._may_be_thousands):
+            raise BadValue(f"the comma in {quote(self.first)} may mark thousands; save the numbers without")
 
 
 def _is_header(cells: list[str]) -> bool:
@@ -139,7 +228,7 @@ def _is_header(cells: list[str]) -> bool:
     return not has_numbers and not all(_MISSING.fullmatch(cell.strip()) for cell in cells)
 
 
-def _numbers(rows: dict[int, list[str]], width: int) -> Any:
+def _numbers(rows: Lines, width: int) -> Any:
     joined = ",".join(map(",".join, rows.values()))
     if "[" not in joined:
         try:

@@ -20,14 +20,17 @@ def read_multipart(body: bytes) -> list[tuple[str, bytes]]:
         raise BadRequest("the multipart body does not start with its boundary")
     boundary = opening[1]
     headers: list[bytearray] = []
-    chunks: list[list[bytes]] = []
+    contents: list[io.BytesIO] = []
     ended: list[bool] = []
 
     def begin_part() -> None:
-        if len(chunks) == MAX_PARTS:
+        if len(contents) == MAX_PARTS:
             raise TooLarge(f"the body has more than {MAX_PARTS} parts, the limit")
         headers.append(bytearray())
-        chunks.append([])
+        contents.append(io.BytesIO())
+
+    def add_content(data: bytes, start: int, end: int) -> None:
+        contents[-1].write(memoryview(data)[start:end])
 
     def add_header_text(data: bytes, start: int, end: int) -> None:
         headers[-1] += b":" * (not headers[-1].endswith(b"\n") and bool(headers[-1])) + data[start:end]
@@ -40,7 +43,7 @@ def read_multipart(body: bytes) -> list[tuple[str, bytes]]:
                 "on_header_field": add_header_text,
                 "on_header_value": add_header_text,
                 "on_header_end": lambda: headers[-1].extend(b"\n"),
-                "on_part_data": lambda data, start, end: chunks[-1].append(data[start:end]),
+                "on_part_data": add_content,
                 "on_end": lambda: ended.append(True),
             },
         ).write(body)
@@ -48,7 +51,7 @@ def read_multipart(body: bytes) -> list[tuple[str, bytes]]:
         raise BadRequest("the multipart body is malformed") from None
     if not ended:
         raise BadRequest("the multipart body is cut short: its closing boundary is missing")
-    return [(_part_name(bytes(head)), b"".join(part)) for head, part in zip(headers, chunks, strict=True)]
+    return [(_part_name(bytes(head)), part.getvalue()) for head, part in zip(headers, contents, strict=True)]
 
 
 def _part_name(headers: bytes) -> str:

@@ -100,7 +100,7 @@ def _choice(fields: dict[str, Any], key: str, choices: tuple[str, ...]) -> str |
 def read_shape(shape: Any) -> tuple[int, ...] | None:
     if shape is None:
         return None
-    sizes = shape.tolist() if isinstance(shape, np.ndarray) else shape
+    sizes = shape.tolist() if isinstance(shape, np.ndarray) and shape.size <= MAX_AXES else shape
     if not isinstance(sizes, list) or len(sizes) > MAX_AXES:
         raise BadShape(f"`shape` must be a list of at most {MAX_AXES} sizes")
     if not all(type(size) in (int, float) and 0 <= size < 2**62 and size % 1 == 0 for size in sizes):

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from tensorgate.contract import npy
-from tensorgate.contract.jsontext import parse_json
 from tensorgate.contract.request import Request, Value
 from tensorgate.contract.tables import read_tables
 from tensorgate.errors import BadRequest, GatewayError, quote
@@ -21,6 +20,9 @@ from tensorgate.limits import MAX_TENSOR_BYTES
 
 _JSON_OBJECT = re.compile(rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*\{")
 _JSON_LIST = re.compile(rb"(\xef\xbb\xbf)?\s*\[")
+# Plain text that is neither JSON nor multipart. A byte of it takes this many times as long as one of JSON.
+_CSV = re.compile(rb"(?!\s{0,64}(?:[{\[]|--))[^\0-\x08]{256}")
+_CSV_SURCHARGE = 16
 _SHAPE_OF_BODY = 'the body must be a JSON object such as {"inputs": {"x": [1, 2]}}'
 
 
@@ -46,7 +48,9 @@ def read_body(body: bytes, options: Mapping[str, str], interface: Interface) -> 
 def reading_cost(body: bytes | memoryview) -> int:
     if body[: len(npy.MAGIC)] == npy.MAGIC:
         return len(body) // BINARY_DISCOUNT
-    return MAX_TENSOR_BYTES if body[:4] == b"PK\3\4" else len(body)
+    if body[:4] == b"PK\3\4":
+        return MAX_TENSOR_BYTES
+    return len(body) * _CSV_SURCHARGE if _CSV.match(body) else len(body)
 
 
 def _takes_bytes(interface: Interface) -> bool:
@@ -59,7 +63,8 @@ def _takes_it_whole(declared: str, interface: Interface) -> bool:
 
 def _by_column(body: bytes, interface: Interface) -> dict[str, Value]:
     """A CSV file whose header names the inputs. An input of several values has its name over each."""
-    table = None if body.startswith(npy.MAGIC) or _JSON_LIST.match(body) else read_tables(body)[0]
+    dtype = "int64" if interface.takes_integers else "float64"
+    table = None if body.startswith(npy.MAGIC) or _JSON_LIST.match(body) else read_tables(body, dtype)[0]
     if table is None or table.header is None:
         raise BadRequest(f"the model has several inputs, so name each one: {', '.join(interface.inputs)}")
     names = {name.lower(): name for name in interface.inputs}
@@ -84,7 +89,7 @@ def _read_file(body: bytes, stated: dict[str, Any], interface: Interface) -> Val
 
 
 def _read_json(body: bytes, stated: dict[str, Any], interface: Interface) -> Request:
-    document = parse_json(body, interface.takes_integers)
+    document = interface.parse_json(body)
     if not isinstance(document, dict):
         raise BadRequest(_SHAPE_OF_BODY)
     for key in document.keys() - {"inputs", "outputs"}:
@@ -119,7 +124,7 @@ def _from_parts(
     for name, items in grouped.items():
         try:
             if not interface.takes_bytes(name):
-                items = [parse_json(x, interface.takes_integers) if _JSON_LIST.match(x) else x for x in items]
+                items = [interface.parse_json(x) if _JSON_LIST.match(x) else x for x in items]
             elif items[0].startswith(npy.MAGIC) and len(items) == 1:
                 items = [npy.read_npy(items[0])]
             values[name] = read_value({**stated, "data": items[0] if len(items) == 1 else items})

@@ -36,7 +36,7 @@ def read_message(message: Mapping[str, Any], interface: Interface) -> Request:
             value = Value(sent) if isinstance(sent, str) else read_tensor(sent)
             is_printed = isinstance(value.data, str) and value.data.lstrip().startswith(("array(", "["))
             if is_printed and not interface.takes_bytes(name):
-                value = read_numbers(value.data, interface.takes_integers)
+                value = read_numbers(value.data, interface.parse_json)
         except GatewayError as error:
             raise error.within(f"input {quote(name)}") from None
         grouped.setdefault(name, []).append(value)
@@ -56,10 +56,10 @@ def read_json(body: bytes, options: Mapping[str, str], interface: Interface) -> 
         raise BadRequest('the body must be a JSON object such as {"key": ["x"], "value": ["1, 2"]}')
     if isinstance(tensors := document.get("tensors"), list):  # protobuf's JSON also allows elemType
         document["tensors"] = [
-            {_snake(k): v for k, v in t.items()} if isinstance(t, dict) else t for t in tensors
+            {snake_case(k): v for k, v in t.items()} if isinstance(t, dict) else t for t in tensors
         ]
     return read_message(document, interface)
 
 
-def _snake(name: str) -> str:
+def snake_case(name: str) -> str:
     return re.sub("[A-Z]", lambda letter: f"_{letter[0].lower()}", name)

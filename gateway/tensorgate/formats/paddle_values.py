@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -13,11 +14,12 @@ import pybase64
 
 from tensorgate.contract import npy
 from tensorgate.contract.base64text import decode_base64
-from tensorgate.contract.jsontext import parse_json
 from tensorgate.contract.literals import from_lists
+from tensorgate.contract.long_lists import PIECE_BYTES
 from tensorgate.contract.request import Value
 from tensorgate.errors import BadRequest, BadShape, BadValue, quote
 from tensorgate.formats.json_values import read_shape
+from tensorgate.limits import MAX_SEQUENCES, check_count
 from tensorgate.tensors.dtypes import DTYPES, Array, Tensors, cast, dense, numpy_dtype
 
 ELEMENT_TYPES = {
@@ -34,6 +36,7 @@ ELEMENT_TYPES = {
 }
 _STRING, _NPY = 12, 13
 _REPR = re.compile(r"\s*array\((?P<data>[^()]*?)(,\s*shape=\([\d, ]*\))?(,\s*dtype=(?P<dtype>\w+))?\)\s*")
+_NUMBER_START = re.compile(r"(?<=[\s,\[])[\w-]")
 _WORDS = {
     "nan": '"NaN"',
     "-inf": '"-Infinity"',
@@ -44,19 +47,32 @@ _WORDS = {
 }
 
 
-def read_numbers(text: str, exact: bool) -> Value:
+def read_numbers(text: str, parse_json: Callable[[bytes], Any]) -> Value:
     """`1, 2; 3, 4`, a list, or the `repr` or `str` of an array."""
     printed = _REPR.fullmatch(text) if text.lstrip().startswith("array(") else None
     if printed is None and not text.lstrip().startswith("["):
         return Value(text)
-    data = printed["data"] if printed else text
-    if "..." in data:
+    start, end = printed.span("data") if printed else (0, len(text))
+    if text.find("...", start, end) >= 0:
         raise BadValue("the array was printed with '...' in place of values; send it with pack_tensor_format")
-    if "," not in data:
-        data = re.sub(r"(?<=[^\s\[])\s+(?=[^\s\]])", ",", data)
-    data = re.sub(r"-?inf|nan|True|False|None", lambda word: _WORDS[word[0]], re.sub(r"\.(?!\d)", ".0", data))
     dtype = printed["dtype"] if printed and printed["dtype"] in DTYPES else None
-    return Value(parse_json(data.encode(errors="replace"), exact), dtype=dtype)
+    return Value(parse_json(_as_json(text, start, end)), dtype=dtype)
+
+
+def _as_json(text: str, start: int, end: int) -> bytes:
+    """A piece at a time, since a substitution holds an object for each match."""
+    has_commas, written = text.find(",", start, end) >= 0, io.BytesIO()
+    while start < end:
+        stop = found.start() if (found := _NUMBER_START.search(text, start + PIECE_BYTES, end)) else end
+        check_count(stop - start, "characters without a number", 2 * PIECE_BYTES)
+        piece = text[start : min(stop + 1, end)]  # with the next piece's first, which may call for a comma
+        piece = piece if has_commas else re.sub(r"(?<=[^\s\[])\s++(?=[^\s\]])", ",", piece)
+        piece = re.sub(r"\.(?!\d)", ".0", piece[:-1] if found else piece)
+        written.write(
+            re.sub(r"-?inf|nan|True|False|None", lambda word: _WORDS[word[0]], piece).encode(errors="replace")
+        )
+        start = stop
+    return written.getvalue()
 
 
 def read_tensor(tensor: Mapping[str, Any]) -> Value:
@@ -92,7 +108,9 @@ def read_tensor(tensor: Mapping[str, Any]) -> Value:
 
 
 def _with_lod(array: Array, tensor: Mapping[str, Any]) -> Value:
-    offsets = from_lists(tensor.get("lod", []), "float64").ravel().tolist()
+    lod = from_lists(tensor.get("lod", []), "float64")
+    check_count(lod.size - 1, "sequences", MAX_SEQUENCES)
+    offsets = lod.ravel().tolist()
     if any(offset % 1 for offset in offsets):
         raise BadShape("its lod must hold whole numbers")
     if not offsets:

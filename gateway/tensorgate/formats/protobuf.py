@@ -13,6 +13,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 from tensorgate.errors import BadRequest
+from tensorgate.formats.large_protobuf import LARGE_BYTES, LargeMessage
 
 POOL = descriptor_pool.DescriptorPool()
 
@@ -56,6 +57,8 @@ class Package:
         return self._classes[title](**fields)
 
     def parse(self, title: str, data: bytes) -> Any:
+        if len(data) > LARGE_BYTES:
+            return LargeMessage(self._classes[title].DESCRIPTOR, memoryview(data))
         try:
             return self._classes[title].FromString(data)
         except DecodeError:

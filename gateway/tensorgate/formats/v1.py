@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from tensorgate.contract.jsontext import parse_json
 from tensorgate.contract.request import Request, Value
 from tensorgate.errors import BadRequest
 from tensorgate.formats.json_values import only_array, with_bytes
@@ -13,7 +12,7 @@ from tensorgate.interface.interface import Interface
 
 
 def read_predict(body: bytes, options: Mapping[str, str], interface: Interface) -> Request:
-    document = parse_json(body, interface.takes_integers)
+    document = interface.parse_json(body, by_column="instances")
     if not isinstance(document, dict) or ("instances" in document) == ("inputs" in document):
         raise BadRequest("the body must be a JSON object with either `instances` or `inputs`")
     by_row = "instances" in document

@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from tensorgate.contract.jsontext import parse_json
 from tensorgate.contract.request import Request, Value
 from tensorgate.contract.shapes import check_empty
 from tensorgate.errors import BadRequest, GatewayError, quote
 from tensorgate.formats.json_values import VALUE_OPTIONS, read_shape, read_value
 from tensorgate.formats.v2_tensors import dtype_of, from_raw
 from tensorgate.interface.interface import Interface
-from tensorgate.tensors.dtypes import numpy_dtype
+from tensorgate.limits import MAX_STRINGS, check_count
+from tensorgate.tensors.dtypes import Array, numpy_dtype
 
 
 def read_infer(body: bytes, options: Mapping[str, str], interface: Interface) -> Request:
     length = int(options.get("length", len(body)))
     if length == 0 and "length" in options:
         return _sole_input(body, interface)
-    document = parse_json(body[:length], interface.takes_integers)
+    document = interface.parse_json(body[:length])
     rest = memoryview(body)[length:]
 
     def read(tensor: dict[str, Any]) -> Value:
@@ -37,7 +38,7 @@ def read_infer(body: bytes, options: Mapping[str, str], interface: Interface) ->
         if type(size) is not int or not 0 <= size <= len(rest) or dtype is None or shape is None:
             raise BadRequest("binary data needs a datatype, a shape, and a size that the body holds")
         raw, rest = rest[:size], rest[size:]
-        return read_value({**fields, "data": from_raw(raw, dtype, shape)})
+        return read_value({**fields, "data": read_raw(raw, dtype, shape)})
 
     values = named_values(_tensors(document, "inputs"), interface, read)
     if len(rest):
@@ -69,6 +70,12 @@ def named_values(sent: Iterable[tuple[str, Any]], interface: Interface, read: An
         ):
             value.data = list(value.data.flat)  # CSV or .npy files
     return values
+
+
+def read_raw(raw: bytes | memoryview, dtype: str, shape: Sequence[int]) -> Array:
+    if dtype == "bytes":
+        check_count(min(math.prod(shape), len(raw) // 4), "strings", MAX_STRINGS)
+    return from_raw(raw, dtype, shape)
 
 
 def class_count(parameters: Mapping[str, Any]) -> int:

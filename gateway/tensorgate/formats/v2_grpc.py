@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from tensorgate.contract.request import Request, Value
 from tensorgate.errors import BadRequest
 from tensorgate.formats.json_values import VALUE_OPTIONS, read_shape, read_value
+from tensorgate.formats.large_protobuf import numbers_of
 from tensorgate.formats.protobuf import Package
-from tensorgate.formats.v2 import class_count, named_values
-from tensorgate.formats.v2_tensors import DATATYPES, dtype_of, from_raw
+from tensorgate.formats.v2 import class_count, named_values, read_raw
+from tensorgate.formats.v2_tensors import DATATYPES, dtype_of
 from tensorgate.interface.interface import Interface
+from tensorgate.limits import MAX_AXES
 
 _NAMED = "string name 1, string version 2"
 _PARAMETERS = "InferParameter{} parameters"
@@ -96,13 +96,13 @@ def read_infer(body: bytes, options: Mapping[str, str], interface: Interface) ->
     raws = list(message.raw_input_contents)
 
     def read(tensor: Any) -> Value:
-        dtype, shape = dtype_of(tensor.datatype), read_shape(list(tensor.shape)) or ()
+        dtype, shape = dtype_of(tensor.datatype), read_shape(list(tensor.shape[: MAX_AXES + 1])) or ()
         fields = {key: value for key, value in _parameters(tensor).items() if key in VALUE_OPTIONS}
         if contents := tensor.contents.ListFields():
             field, values = contents[0]
-            data = list(values) if field.name == "bytes_contents" or "int" in field.name else np.array(values)
+            data = list(map(bytes, values)) if field.name == "bytes_contents" else numbers_of(field, values)
             return read_value({**fields, "data": data, "dtype": dtype, "shape": list(shape)})
-        return read_value({**fields, "data": from_raw(raws.pop(0) if raws else b"", dtype, shape)})
+        return read_value({**fields, "data": read_raw(raws.pop(0) if raws else b"", dtype, shape)})
 
     values = named_values(((tensor.name, tensor) for tensor in message.inputs), interface, read)
     if raws:

@@ -36,7 +36,7 @@ def datatype_of(array: Array) -> str:
 def from_raw(raw: bytes | memoryview, dtype: str, shape: Sequence[int]) -> Array:
     count = math.prod(shape)
     if dtype == "bytes":
-        values = objects(_split(raw))
+        values = objects(_split(raw, count))
     elif len(raw) == count * numpy_dtype(dtype).itemsize:
         values = (
             np.frombuffer(raw, np.uint8) != 0 if dtype == "bool" else np.frombuffer(raw, numpy_dtype(dtype))
@@ -52,9 +52,12 @@ def from_raw(raw: bytes | memoryview, dtype: str, shape: Sequence[int]) -> Array
         raise BadShape(f"no array has the shape {list(shape)}") from None
 
 
-def _split(raw: bytes | memoryview) -> list[bytes]:
-    items, start = [], 0
+def _split(raw: bytes | memoryview, count: int) -> list[bytes]:
+    items: list[bytes] = []
+    start = 0
     while start < len(raw):
+        if len(items) == count:
+            raise BadShape(f"its shape says {count} values, and data holds more")
         end = start + 4 + int.from_bytes(raw[start : start + 4], "little")
         if end > len(raw):
             raise BadShape("a BYTES element is longer than the data that holds it")

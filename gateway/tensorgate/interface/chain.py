@@ -41,7 +41,7 @@ class Chain:
                 for step in self.steps[part]:
                     assert not isinstance(result, dict), "try_out refuses a step after several results"
                     result = step.apply(result, context)
-        except GatewayError:
+        except (GatewayError, MemoryError):
             raise
         except Exception as error:
             name = self.names[self.steps.index(step)]

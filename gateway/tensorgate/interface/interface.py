@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorgate.contract.jsontext import parse_json
 from tensorgate.contract.normalize import normalize
 from tensorgate.contract.request import Request
 from tensorgate.errors import (
@@ -82,6 +83,9 @@ class Interface:
         self.heavy_outputs = any(step.heavy for step in closing)
         self.has_output_steps = bool(closing or texts)
         self.has_user_code = any(isinstance(step, Function) for step in opening + closing)
+        self._takes_only_float32 = all(
+            isinstance(entry, TensorInput) and entry.sent.dtype == "float32" for entry in self.inputs.values()
+        )
         self.takes_integers = any("int" in spec.dtype for spec in self.tensors.values())
 
     def _needed_sides(self) -> list[str]:
@@ -92,6 +96,10 @@ class Interface:
             if sum(side in entry.sides for entry in self.inputs.values()) != 1:
                 raise LoadError(f"these steps need exactly one {_GIVEN_BY[side]} input", source.chain.key)
         return [str(side) for side in needs]
+
+    def parse_json(self, text: bytes, by_column: str | None = None) -> Any:
+        """With its numbers as exact as these inputs need, and no wider."""
+        return parse_json(text, self.takes_integers, self._takes_only_float32, by_column)
 
     def accepts(self, name: str) -> bool:
         return name in self.inputs or name in self.tensors

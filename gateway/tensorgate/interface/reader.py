@@ -10,6 +10,7 @@ from time import perf_counter
 from typing import Any
 
 from tensorgate.contract.request import Request, Value
+from tensorgate.errors import OutOfMemory
 from tensorgate.interface.interface import Interface, Prepared
 from tensorgate.tensors.dtypes import Tensors, total_bytes
 
@@ -44,9 +45,12 @@ def prepare_body(
     read: Callable[..., Request] | str, options: Mapping[str, str], body: Any, interface: Interface
 ) -> tuple[Request, Prepared]:
     started = perf_counter()
-    request = read_request(read, options, body, interface)
-    parsed = perf_counter()
-    prepared = interface.prepare(request)
+    try:
+        request = read_request(read, options, body, interface)
+        parsed = perf_counter()
+        prepared = interface.prepare(request)
+    except MemoryError:
+        raise OutOfMemory from None
     prepared.seconds = (parsed - started, perf_counter() - parsed)
     return request, prepared
 

@@ -93,7 +93,9 @@ class _Stack:
         start, self.rows = self.rows, self.rows + rows
         self._to_come -= 1
         if not (start or self._to_come):
-            self._arrays, self._room = part, rows
+            # A view of a binary body may start at any byte, and a framework may need it aligned.
+            self._arrays = {name: a if a.flags.aligned else a.copy() for name, a in part.items()}
+            self._room = rows
             return
         if self.rows > self._room:
             self._room = min(self.rows + rows * self._to_come, self._max_rows)

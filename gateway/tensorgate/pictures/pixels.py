@@ -17,6 +17,7 @@ from tensorgate.contract.normalize import as_stated
 from tensorgate.contract.request import Value
 from tensorgate.contract.shapes import fit
 from tensorgate.errors import BadImage, BadShape, BadValue
+from tensorgate.limits import MAX_PICTURES, check_count
 from tensorgate.pictures.files import decode_picture
 from tensorgate.tensors.dtypes import Array, cast
 from tensorgate.tensors.spec import TensorSpec, show_shape
@@ -36,6 +37,7 @@ def read_pictures(
     """Each picture as uint8 HWC in `color`, and its scale. One at a time, so that few are held in full."""
     if not (items := _items(value)):
         raise BadShape("has no pictures")
+    check_count(len(items), "pictures", MAX_PICTURES)
     for item in items:
         if isinstance(item, bytes) and _BASE64.match(item):  # as clients of binary protocols often send it
             item = item.decode("latin-1")
@@ -51,6 +53,7 @@ def read_pictures(
 def _items(value: Value) -> list[Any]:
     data = value.data
     if isinstance(data, np.ndarray) and data.dtype.kind in "OSU":
+        check_count(data.size, "pictures", MAX_PICTURES)
         return list(data.ravel())
     if isinstance(data, list) and any(isinstance(item, str | bytes) for item in data):
         return data
@@ -72,6 +75,7 @@ def _items(value: Value) -> list[Any]:
 def _pixel_block(value: Value, notes: list[str]) -> Array:
     array = as_stated(value, "float64", notes)
     block = fit(_ANY_PICTURES, array.shape, value.layout or _layout_of(array.shape)).apply(array)
+    check_count(len(block), "pictures", MAX_PICTURES)
     if block.shape[-1] not in _CHANNELS:
         raise BadShape(f"a picture has 1, 3 or 4 channels, and these pixels have {block.shape[-1]}")
     if block.dtype == np.uint8:

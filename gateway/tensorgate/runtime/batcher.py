@@ -107,10 +107,14 @@ class Batcher:
             / max(self.fleet.size, 1)
         )
 
-    def add(self, *groups: list[Job]) -> None:
-        """Queues jobs. Those of a group share one form, and several groups are the parts of one request."""
+    def begin_request(self, parts: int) -> None:
+        """Comes before the first parts of a request that runs in several."""
+        self.has_one_request = parts <= _FEW_PARTS and self.is_idle
+
+    def add(self, *groups: list[Job], are_parts: bool = False) -> None:
+        """Queues jobs. Those of a group share one form."""
         self._count_waiting()
-        self.has_one_request = 1 < len(groups) <= _FEW_PARTS and self.is_idle
+        self.has_one_request &= are_parts
         if self.policy.max_wait and not self.queued and self._hold is None:
             self._hold = asyncio.get_running_loop().call_later(self.policy.max_wait, self._end_hold)
         for jobs in groups:

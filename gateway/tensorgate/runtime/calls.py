@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from tensorgate.errors import GatewayError
+from tensorgate.errors import GatewayError, OutOfMemory
 from tensorgate.interface.interface import Prepared
 from tensorgate.interface.reader import Reader
 from tensorgate.observe.spans import Reading, Run, Span
@@ -209,5 +209,7 @@ class Waiter:
 def as_gateway_error(error: Exception) -> GatewayError:
     if isinstance(error, GatewayError):
         return error
+    if isinstance(error, MemoryError):
+        return OutOfMemory()
     logging.getLogger(__name__).error("unexpected failure", exc_info=error)
     return GatewayError("the gateway failed on this request; its log has the details")

@@ -8,13 +8,13 @@ import asyncio
 import itertools
 import logging
 import time
-from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from tensorgate.errors import GatewayError, LoadError, Unavailable, WorkerDied
+from tensorgate.errors import ClientLeft, GatewayError, LoadError, Unavailable, WorkerDied
 from tensorgate.interface.interface import Interface
 from tensorgate.limits import TooManyPixels
 from tensorgate.runtime.calls import Caller, as_gateway_error
@@ -29,12 +29,18 @@ log = logging.getLogger(__name__)
 INLINE_BYTES = 128 << 10
 """Work on up to this much JSON is quicker done on the event loop than handed over."""
 INLINE_REPLY_BYTES = 64 << 10
+LARGE_BYTES = 8 << 20
+"""Work on more JSON than this would hold up the small requests that came after it."""
 
 _INLINE_BINARY_REPLY_BYTES = 8 << 20
 _TIMEOUT_SECONDS = 120
 _IDLE_SECONDS = 60
 # A burst that one worker clears in less is over before another could start.
 _BACKLOG_SECONDS = 0.1
+# A worker that has been on one task for longer is not counted on for others.
+_LONG_SECONDS = 0.2
+# After this long, a new worker costs less than going on for a client that has left.
+_ABANDON_SECONDS = 1
 
 _numbers = itertools.count()
 _huge: deque[Callable[[], None]] = deque()
@@ -67,12 +73,18 @@ class _Task:
     arguments: Sequence[Any]
     done: Done
     caller: Caller | None
+    owner: Hashable
+    """Tasks of one owner wait in one queue."""
+    started: float = 0
     retried: bool = False
     is_huge: bool = False
 
 
 class Codecs:
-    """Starts workers while work stays queued, to one per core, and retires all but one when it ebbs."""
+    """Starts workers while work stays queued, to one per core, and retires all but one when it ebbs.
+
+    No owner has more workers than cores, and beside long tasks a spare one is kept for the other owners.
+    """
 
     def __init__(
         self, environ: Mapping[str, str], label: str = "codec", timeout: float = _TIMEOUT_SECONDS
@@ -81,7 +93,8 @@ class Codecs:
             label, "tensorgate.runtime.codec_service:CodecService", {**environ, **thread_environ(1)}
         )
         self._timeout = timeout
-        self._queues: dict[Shared | None, deque[_Task]] = {}
+        self._queues: dict[Hashable, deque[_Task]] = {}
+        self._running: dict[Worker, _Task] = {}
         self._known: dict[Worker, set[int]] = {}
         self._idle: dict[Worker, float] = {}
         self._lives: set[asyncio.Task[None]] = set()
@@ -98,12 +111,16 @@ class Codecs:
         arguments: Sequence[Any],
         done: Done,
         caller: Caller | None = None,
+        kind: Hashable = None,
     ) -> None:
-        """Queues a call of a `CodecService` method. If `caller` goes first, `done` gets None."""
-        self._enqueue(_Task(shared, method, arguments, done, caller))
+        """Queues a call of a `CodecService` method. If `caller` goes first, `done` gets None.
+
+        Each `kind` of task for each interface is an owner of its own.
+        """
+        self._enqueue(_Task(shared, method, arguments, done, caller, (shared, kind)))
 
     def _enqueue(self, task: _Task) -> None:
-        self._queues.setdefault(task.shared, deque()).append(task)
+        self._queues.setdefault(task.owner, deque()).append(task)
         self._dispatch()
 
     async def ask(self, shared: Shared | None, method: str, *arguments: Any) -> Any:
@@ -117,7 +134,13 @@ class Codecs:
         """Runs a protocol's `writer`, here if that is quick. A `weight` in `facts` says that it is slow."""
         work = sum(map(total_bytes, tensors.values())) * facts.get("weight", 1)
         if work > (_INLINE_BINARY_REPLY_BYTES if binary else INLINE_REPLY_BYTES):
-            self.submit(None, "run", (import_string(writer), facts, tensors), done)
+            self.submit(
+                None,
+                "run",
+                (import_string(writer), facts, tensors),
+                done,
+                kind=(facts["model"], work > LARGE_BYTES),
+            )
             return
         try:
             written = writer(facts, tensors)
@@ -143,8 +166,7 @@ class Codecs:
     def _dispatch(self) -> None:
         if self._closed:
             self._fail_all(Unavailable("the gateway is stopping"))
-        while self._queues and self._idle:
-            task = self._next_task()
+        while self._idle and (task := self._next_task()):
             if task.caller is not None and task.caller.gone:
                 task.done(None)
             else:
@@ -153,20 +175,31 @@ class Codecs:
             self._drained = time.monotonic()
         elif not self._lives:
             self._add_worker()
-        elif self._review is None and len(self._lives) < usable_cores():
+        if self._review is None and (self._queues or self._running):
             self._review = asyncio.get_running_loop().call_later(_BACKLOG_SECONDS, self._grow)
 
     def _grow(self) -> None:
+        now, cores = time.monotonic(), usable_cores()
+        for worker, task in list(self._running.items()):
+            if now - task.started > _ABANDON_SECONDS and task.caller is not None and task.caller.gone:
+                self._known.pop(worker, None)
+                worker.kill(ClientLeft())
+        long = sum(now - task.started > _LONG_SECONDS for task in self._running.values())
+        held = Counter(task.owner for task in self._running.values())
+        waiting = sum(min(len(queue), cores - held[owner]) for owner, queue in self._queues.items())
+        wanted = waiting * (now - self._drained > _BACKLOG_SECONDS / 2) + bool(long) - len(self._idle)
+        room = cores + min(long, cores + 1) - len(self._lives)
+        for _ in range(0 if self._closed else min(wanted - self._starting, room, len(self._lives))):
+            self._add_worker()
         self._review = None
-        if time.monotonic() - self._drained > _BACKLOG_SECONDS / 2:
-            wanted = sum(map(len, self._queues.values())) - self._starting
-            for _ in range(min(wanted, usable_cores() - len(self._lives), len(self._lives))):
-                self._add_worker()
         self._dispatch()
 
-    def _next_task(self) -> _Task:
-        """Models take turns, so that a flood of photos for one does not starve another."""
-        owner = next(iter(self._queues))
+    def _next_task(self) -> _Task | None:
+        """A task of the owner with the fewest workers. Equals take turns, so that none starves."""
+        held = Counter(task.owner for task in self._running.values())
+        owner = min(self._queues, key=held.__getitem__, default=None)
+        if owner is None or held[owner] >= usable_cores():
+            return None
         queue = self._queues.pop(owner)
         task = queue.popleft()
         if queue:
@@ -175,6 +208,7 @@ class Codecs:
 
     def _run(self, worker: Worker, task: _Task) -> None:
         method, arguments = task.method, task.arguments
+        self._running[worker], task.started = task, time.monotonic()
         if task.shared is not None:
             known, recipe = self._known[worker], None
             if task.shared.number not in known:
@@ -188,10 +222,11 @@ class Codecs:
         worker.call(method, arguments, partial(self._done, worker, task), self._timeout)
 
     def _done(self, worker: Worker, task: _Task, result: Any) -> None:
+        del self._running[worker]
         retry = isinstance(result, WorkerDied) and not task.retried
         if retry:
             task.retried = True
-            self._queues.setdefault(task.shared, deque()).appendleft(task)
+            self._queues.setdefault(task.owner, deque()).appendleft(task)
         self._release(worker)
         if isinstance(result, TooManyPixels):
             task.is_huge, task.done = True, partial(_end_huge, task.done)
@@ -199,7 +234,7 @@ class Codecs:
             if len(_huge) == 1:
                 self._enqueue(task)
         elif not retry:
-            task.done(result)
+            task.done(None if isinstance(result, ClientLeft) else result)
 
     def _release(self, worker: Worker) -> None:
         if worker.alive:
@@ -208,7 +243,8 @@ class Codecs:
 
     def _fail_all(self, error: GatewayError) -> None:
         while self._queues:
-            self._next_task().done(error)
+            for task in self._queues.popitem()[1]:
+                task.done(error)
 
     def _add_worker(self) -> None:
         self._starting += 1
@@ -239,7 +275,7 @@ class Codecs:
             self._release(worker)
             while not (worker.exited.done() or self._is_spare(worker)):
                 await asyncio.wait([worker.exited], timeout=_IDLE_SECONDS / 4)
-            if worker.exited.done():
+            if worker.exited.done() and worker in self._known:
                 log.warning("[%s] the worker %s", self._launch.label, worker.exited.result())
         finally:
             if worker is not None:

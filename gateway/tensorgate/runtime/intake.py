@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from tensorgate.contract.request import Request
+from tensorgate.errors import WorkerDied
 from tensorgate.interface.interface import Interface, Prepared
 from tensorgate.interface.reader import Reader, prepare_body
 from tensorgate.runtime.calls import Caller, as_gateway_error
-from tensorgate.runtime.codecs import INLINE_BYTES, Codecs, Shared, import_string
+from tensorgate.runtime.codecs import INLINE_BYTES, LARGE_BYTES, Codecs, Shared, import_string
 
 
 class Intake:
@@ -36,13 +37,14 @@ class Intake:
         def done(result: Any) -> None:
             self.waiting -= 1
             self.waiting_bytes -= size
-            if isinstance(result, Exception):
+            if isinstance(result, WorkerDied):
+                caller.reject(WorkerDied("the worker that read the body died, perhaps for want of memory"))
+            elif isinstance(result, Exception):
                 caller.reject(as_gateway_error(result))
             elif result is not None:
                 start(Prepared(*result), caller)
 
         self.waiting += 1
         self.waiting_bytes += size
-        self._codecs.submit(
-            self.shared, "prepare", (import_string(reader.read), reader.options, body), done, caller
-        )
+        arguments = (import_string(reader.read), reader.options, body)
+        self._codecs.submit(self.shared, "prepare", arguments, done, caller, reader.cost(body) > LARGE_BYTES)

@@ -9,37 +9,70 @@ from tensorgate.errors import GatewayError
 from tensorgate.runtime.calls import Answer, Caller, Form, Relay
 from tensorgate.tensors.dtypes import Array, Tensors, is_ragged, objects
 
+PARTS_AT_ONCE = 64
+"""Of parts that could not share a tensor. Those of one shape may still share a run."""
 
-def slice_rows(tensors: Tensors, rows: int, size: int) -> list[Tensors]:
-    return [{name: array[at : at + size] for name, array in tensors.items()} for at in range(0, rows, size)]
+StartParts = Callable[[dict[int, Caller]], None]
+"""Starts the parts with these indices, each with its caller."""
+
+
+@dataclass(frozen=True)
+class Slicing:
+    """For parts that are slices of one tensor, which holds only while rows are independent."""
+
+    is_sound: Callable[[], bool]
+    run_whole: Callable[[], None]
 
 
 class Gather:
-    """Joins the parts' outputs in order. The first failure is the request's, and drops the other parts."""
+    """Starts a few parts at a time, so that other requests get their turn, and joins their outputs in order.
 
-    def __init__(self, caller: Caller, count: int, on_other_rows: Callable[[], None] | None = None) -> None:
-        """`on_other_rows` takes over if a part's outputs do not have a row for each of its rows."""
+    The first failure is the request's, and drops the other parts.
+    """
+
+    def __init__(
+        self,
+        caller: Caller,
+        count: int,
+        start: StartParts,
+        at_once: Callable[[], int],
+        slicing: Slicing | None = None,
+    ) -> None:
         self._caller = caller
         self._results: list[Tensors] = [{}] * count
         self._missing = count
-        self._on_other_rows = on_other_rows
+        self._start = start
+        self._at_once = at_once
+        self._slicing = slicing
+        self._started = 0
+        self._is_starting = False
 
     @property
     def gone(self) -> bool:
         return not self._missing or self._caller.gone
 
-    def part(self, index: int) -> Caller:
-        return _Part(self._caller, self, index)
+    def advance(self) -> None:
+        if self._is_starting:  # a part has ended at once
+            return
+        self._is_starting, count = True, len(self._results)
+        while not self.gone and (stop := min(count - self._missing + self._at_once(), count)) > self._started:
+            indices, self._started = range(self._started, stop), stop
+            self._start({index: _Part(self._caller, self, index) for index in indices})
+        self._is_starting = False
 
     def receive(self, index: int, answer: Answer, form: Form, row: int) -> None:
         if self.gone:
             return
         result = self._results[index] = answer.select(form, row)
         self._missing -= 1
-        if self._on_other_rows and any(array.shape[:1] != (form.rows,) for array in result.values()):
+        if (slicing := self._slicing) and not (
+            slicing.is_sound() and all(array.shape[:1] == (form.rows,) for array in result.values())
+        ):
             self._missing = 0
-            self._on_other_rows()
-        elif not self._missing:
+            slicing.run_whole()
+        elif self._missing:
+            self.advance()
+        else:
             joined = {name: _join([part[name] for part in self._results]) for name in result}
             self._caller.resolve(replace(answer, tensors=joined, requests=1, alike=False, memo=None), form, 0)
 

@@ -15,7 +15,7 @@ from tensorgate.observe.spans import Span
 from tensorgate.runtime.calls import Answer, Caller, Endpoint, Form, Relay, Target
 from tensorgate.runtime.codecs import Codecs
 from tensorgate.runtime.intake import Intake
-from tensorgate.runtime.parts import Gather
+from tensorgate.runtime.parts import PARTS_AT_ONCE, Gather
 from tensorgate.runtime.pipeline_plan import pipeline_recipe
 from tensorgate.runtime.tally import Tally
 from tensorgate.tensors.dtypes import Array, Tensors, numpy_dtype
@@ -78,13 +78,18 @@ class Pipeline:
             self._intake.read_in_codec(reader, body, caller, self._start)
 
     def _start(self, prepared: Prepared, caller: Caller) -> None:
-        gather = Gather(caller, len(prepared.parts))
-        for index, part in enumerate(prepared.parts):
-            form = Form.of(part, prepared)
-            if not index:
-                self.tally.requests += 1
-                self.tally.count_reading(form.reading, form.kinds, 1)
-            _Run(self, form, dict(part), caller if len(prepared.parts) == 1 else gather.part(index)).advance()
+        def start(callers: Mapping[int, Caller]) -> None:
+            for index, own in callers.items():
+                form = Form.of(prepared.parts[index], prepared)
+                if not index:
+                    self.tally.requests += 1
+                    self.tally.count_reading(form.reading, form.kinds, 1)
+                _Run(self, form, dict(prepared.parts[index]), own).advance()
+
+        if len(prepared.parts) == 1:
+            start({0: caller})
+        else:
+            Gather(caller, len(prepared.parts), start, lambda: PARTS_AT_ONCE).advance()
 
     def describe(self) -> dict[str, Any]:
         state = "failed" if self.failure else "ready" if self.ready else "unavailable"

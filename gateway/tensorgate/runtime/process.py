@@ -6,22 +6,21 @@ import json
 import logging
 import math
 import os
-import re
 import signal
 import socket
 import subprocess
 import sys
 import time
-from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tensorgate.errors import GatewayError, Key, LoadError, TimedOut, WorkerDied
+from tensorgate.errors import GatewayError, Key, LoadError, OutOfMemory, TimedOut, WorkerDied
 from tensorgate.observe.logs import holds_secret, without_tensors
 from tensorgate.runtime.machine import is_stopped
+from tensorgate.runtime.worker_output import WorkerOutput
 from tensorgate.worker import bootstrap
 from tensorgate.worker.channel import Channel, create_memory
 
@@ -30,10 +29,8 @@ log = logging.getLogger(__name__)
 Done = Callable[[Any], None]
 """Gets a call's result, or the exception that stands for it."""
 
-_MAX_LINE_BYTES = 4096
 _STOP_SECONDS = 2
 _AWAKE_SECONDS = 3e-4
-_NATIVE_FRAME = re.compile(r"\s*@\s+0x|Extension modules:")
 
 
 class NotStarted(Exception):
@@ -90,8 +87,7 @@ class Worker(asyncio.SubprocessProtocol):
         self._lined_up: tuple[Done, float] | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._timeout = self._due = self._timer_due = math.inf
-        self._last_lines: deque[str] = deque(maxlen=30)
-        self._partial_line = b""
+        self._output = WorkerOutput(launch.label, launch.log_level)
         self._loop.add_reader(channel.connection, self._receive)
 
     @classmethod
@@ -141,6 +137,8 @@ class Worker(asyncio.SubprocessProtocol):
                 self._stay_awake(done, time.perf_counter() + _AWAKE_SECONDS)
         except OSError:
             self._loop.call_soon(self.kill)
+        except MemoryError:
+            self._loop.call_soon(self.kill, None if is_behind else OutOfMemory())
 
     async def ask(self, method: str, *arguments: Any, timeout: float) -> Any:
         future = self._loop.create_future()
@@ -169,7 +167,7 @@ class Worker(asyncio.SubprocessProtocol):
             self._channel.unmap_pages()
 
     def last_output(self) -> str:
-        return "".join(f"\n  | {line}" for line in self._last_lines)
+        return self._output.last_lines()
 
     def _stay_awake(self, done: Done, until: float) -> None:
         if self._done is done and time.perf_counter() < until:
@@ -179,6 +177,9 @@ class Worker(asyncio.SubprocessProtocol):
     def _receive(self) -> None:
         try:
             status, result, detail = self._channel.receive()
+        except MemoryError:
+            self._finish(OutOfMemory())
+            return
         except EOFError, OSError:
             # Wait for the exit status, unless the process closed its socket and lives on.
             self._hang_up()
@@ -246,14 +247,7 @@ class Worker(asyncio.SubprocessProtocol):
         self.pid = self._transport.get_pid()
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
-        *lines, rest = (self._partial_line + data).split(b"\n")
-        self._partial_line = rest[:_MAX_LINE_BYTES]
-        for line in filter(bytes.strip, lines):
-            text = "".join(filter(str.isprintable, line[:_MAX_LINE_BYTES].decode(errors="replace")))
-            text = without_tensors(text)
-            if not _NATIVE_FRAME.match(text):  # a hundred of these would push out the line with the cause
-                self._last_lines.append(text)
-            log.log(self._launch.log_level, "[%s] %s", self._launch.label, text)
+        self._output.add(data)
 
     def process_exited(self) -> None:
         self._kill_group()  # whatever the model's code started

@@ -1,28 +1,30 @@
 """A loaded model's path for a request: read and prepare it, queue it, finish its outputs, answer."""
 
+from collections.abc import Callable
 from functools import partial
 from time import perf_counter
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from tensorgate.errors import GatewayError, ModelFailed, TooLarge
 from tensorgate.interface.interface import Interface, Prepared
 from tensorgate.interface.reader import Reader
-from tensorgate.limits import MAX_BATCHES, MAX_ROWS
+from tensorgate.limits import MAX_BATCHES
 from tensorgate.observe.spans import Reading, Run
 from tensorgate.runtime.batcher import Batcher
 from tensorgate.runtime.calls import Answer, Caller, Form, Job, as_gateway_error, columns_of
-from tensorgate.runtime.codecs import Codecs, import_string
+from tensorgate.runtime.codecs import LARGE_BYTES, Codecs, import_string
 from tensorgate.runtime.fleet import Fleet
 from tensorgate.runtime.intake import Intake
 from tensorgate.runtime.lookalikes import Lookalikes
 from tensorgate.runtime.machine import usable_cores
 from tensorgate.runtime.pace import Policy
-from tensorgate.runtime.parts import Gather, slice_rows
+from tensorgate.runtime.parts import PARTS_AT_ONCE, Gather, Slicing
 from tensorgate.runtime.process import Worker
 from tensorgate.runtime.quarantine import Quarantine
-from tensorgate.tensors.dtypes import Tensors, total_bytes
+from tensorgate.tensors.dtypes import Tensors, take_rows, total_bytes
 from tensorgate.worker.channel import Rows
 
 _INLINE_OUTPUT_BYTES = 256 << 10
@@ -57,6 +59,8 @@ class Serving:
         self._workers_finish = workers_read and interface.has_output_steps and not self._leaves_cores
         self._codecs = codecs
         self._finishing = 0
+        self._splits: WeakKeyDictionary[Gather, int] = WeakKeyDictionary()
+        """The size of each request that runs in parts."""
         self._intake = Intake(interface, codecs)
         self._lookalikes = Lookalikes(interface, self._enqueue, self._read)
         self.submit = self._lookalikes.submit
@@ -86,7 +90,8 @@ class Serving:
                 self._lookalikes.learn(reader, body, read[0], job)
         elif (
             self._workers_read
-            and max(size := reader.size(body), reader.cost(body)) <= _MAX_BYTES_READ_BY_MODEL
+            and (size := reader.size(body)) <= _MAX_BYTES_READ_BY_MODEL
+            and reader.cost(body) <= LARGE_BYTES
             and not (self._leaves_cores and self._needs_help_reading())
         ):
             self._enqueue([Job(caller, Form((), reader, 1, size, (), {}), (body,))])
@@ -104,25 +109,56 @@ class Serving:
 
     def _start(self, prepared: Prepared, caller: Caller) -> Job | None:
         """Queues the request, and returns its job if it is just one."""
-        parts, whole = prepared.parts, None
-        if len(parts) == 1:
-            job = _job(caller, parts[0], prepared)
-            is_whole = job.form.rows <= self.slice_rows or not self.batcher.policy.max_rows
-            if job.form.rows > (
-                most := MAX_ROWS if is_whole else min(MAX_ROWS, MAX_BATCHES * self.slice_rows)
-            ):
-                caller.reject(TooLarge(f"the request has {job.form.rows} rows; this model's limit is {most}"))
-                return None
-            if is_whole:
-                self._enqueue([job])
-                return job
-            parts, whole = slice_rows(parts[0], job.form.rows, self.slice_rows), partial(self._run_whole, job)
-        if refusal := self._refusal():
-            caller.reject(refusal)
-        else:
-            gather = Gather(caller, len(parts), whole)
-            self._add(*([_job(gather.part(index), part, prepared)] for index, part in enumerate(parts)))
+        if len(prepared.parts) > 1:
+            self._split(prepared, caller, len(prepared.parts), prepared.parts.__getitem__, None)
+            return None
+        (tensors,), size = prepared.parts, self.slice_rows
+        job = _job(caller, tensors, prepared)
+        if (rows := job.form.rows) <= size or not self.batcher.policy.max_rows:
+            self._enqueue([job])
+            return job
+        if rows > MAX_BATCHES * size:
+            caller.reject(
+                TooLarge(f"the request has {rows} rows; this model's limit is {MAX_BATCHES * size}")
+            )
+            return None
+        slicing = Slicing(lambda: bool(self.batcher.policy.max_rows), partial(self._run_whole, job))
+        self._split(
+            prepared,
+            caller,
+            -(-rows // size),
+            lambda n: take_rows(tensors, slice(n * size, (n + 1) * size)),
+            slicing,
+        )
         return None
+
+    def _split(
+        self,
+        prepared: Prepared,
+        caller: Caller,
+        count: int,
+        part: Callable[[int], Tensors],
+        slicing: Slicing | None,
+    ) -> None:
+        """The parts that are not yet queued count against other large requests only."""
+        held = [size for gather, size in self._splits.items() if not gather.gone]
+        if refusal := self._refusal(len(held), sum(held)):
+            caller.reject(refusal)
+            return
+
+        def start(callers: dict[int, Caller]) -> None:
+            if 0 in callers:
+                self.batcher.begin_request(count)
+            self._add(*([_job(own, part(index), prepared)] for index, own in callers.items()), are_parts=True)
+
+        # A slice is a whole run, so one more than there are workers keeps them all busy.
+        gather = Gather(
+            caller, count, start, lambda: self.fleet.size + 1 if slicing else PARTS_AT_ONCE, slicing
+        )
+        self._splits[gather] = sum(
+            total_bytes(array) for tensors in prepared.parts for array in tensors.values()
+        )
+        gather.advance()
 
     def _run_whole(self, job: Job) -> None:
         self.batcher.stop_batching()
@@ -135,13 +171,12 @@ class Serving:
         else:
             self._add(jobs)
 
-    def _add(self, *groups: list[Job]) -> None:
-        self.batcher.add(
-            *(filter(None, map(self.quarantine.sort, groups)) if self.quarantine.active else groups)
-        )
+    def _add(self, *groups: list[Job], are_parts: bool = False) -> None:
+        kept = filter(None, map(self.quarantine.sort, groups)) if self.quarantine.active else groups
+        self.batcher.add(*kept, are_parts=are_parts)
 
-    def _refusal(self) -> GatewayError | None:
-        return self.batcher.refusal(self._intake.waiting, self._intake.waiting_bytes)
+    def _refusal(self, others: int = 0, other_bytes: int = 0) -> GatewayError | None:
+        return self.batcher.refusal(self._intake.waiting + others, self._intake.waiting_bytes + other_bytes)
 
     def _call_for(self, jobs: list[Job]) -> tuple[str, Any]:
         form = jobs[0].form

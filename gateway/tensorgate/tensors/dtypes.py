@@ -17,6 +17,8 @@ INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uin
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 DTYPES = ("bool", *INTEGERS, *FLOATS, "bytes")
 
+_CHECKED_AT_ONCE = 1 << 18
+
 
 @cache
 def numpy_dtype(name: str) -> np.dtype[Any]:
@@ -104,8 +106,11 @@ def _to_float(array: Array, target: np.dtype[Any]) -> Array:
 
 
 def _to_integer(array: Array, target: np.dtype[Any]) -> Array:
-    if array.dtype.kind == "f" and (broken := (array != np.floor(array)) | np.isinf(array)).any():
-        raise BadValue(f"expected whole numbers for {target.name}, got {array[broken].flat[0]}")
+    values = array.ravel("K") if array.dtype.kind == "f" else ()
+    for start in range(0, len(values), _CHECKED_AT_ONCE):
+        piece = np.asarray(values[start : start + _CHECKED_AT_ONCE])
+        if (broken := (piece != np.floor(piece)) | np.isinf(piece)).any():
+            raise BadValue(f"expected whole numbers for {target.name}, got {piece[broken][0]}")
     if array.size:
         check_integer_range(int(array.min()), int(array.max()), target)
     return array.astype(target)

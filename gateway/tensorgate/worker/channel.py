@@ -17,6 +17,7 @@ import struct
 import sys
 import tempfile
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,8 @@ _PLACE = struct.Struct("<QQQ")
 _TAG = "\0"
 _ALIGNMENT = 64
 _MFD_CLOEXEC = 1
+# More than these travel as one buffer, since each would otherwise cost several times its size.
+_FEW_STRINGS = 4096
 # Pages within this size are reused from message to message. Those beyond it go back to the system.
 _KEPT_BYTES = 32 << 20
 
@@ -69,7 +72,10 @@ class _Memory:
             return
         if grow:
             os.ftruncate(self.descriptor, size)
-        self.map = mmap.mmap(self.descriptor, size)
+        try:
+            self.map = mmap.mmap(self.descriptor, size)
+        except OSError as error:
+            raise MemoryError from error
 
     def shrink(self) -> None:
         if self.map is not self._kept:
@@ -150,7 +156,12 @@ class Channel:
         else:
             return str(value) if isinstance(value, os.PathLike) else vars(value)
         if parts[0].dtype.kind == "O":
-            return {_TAG: ["objects", shape, [item for part in parts for item in part.flat]]}
+            items = [item for part in parts for item in part.flat]
+            if len(items) > _FEW_STRINGS and set(map(type, items)) == {bytes}:
+                return {
+                    _TAG: ["strings", shape, [np.cumsum([0, *map(len, items)]), memoryview(b"".join(items))]]
+                }
+            return {_TAG: ["objects", shape, items]}
         offset = self._reserve(math.prod(shape) * parts[0].itemsize, parts, shape or (1,))
         return {_TAG: [dtype_name(parts[0].dtype), shape, offset]}
 
@@ -168,6 +179,9 @@ class Channel:
             return memoryview(self._reading.map)[place : place + shape]
         if kind in ("bytes", "memoryview"):
             return self._reading.map[place : place + shape]
+        if kind == "strings":
+            ends, text = place
+            return objects([bytes(text[start:end]) for start, end in pairwise(ends.flat)]).reshape(shape)
         if kind == "objects":
             return objects(place).reshape(shape)
         view: Array = np.ndarray(shape, numpy_dtype(kind), self._reading.map, place)

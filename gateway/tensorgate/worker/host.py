@@ -54,12 +54,12 @@ class ModelHost:
 
     def predict(self, inputs: Tensors, wanted: list[str]) -> Tensors:
         started = time.perf_counter()
-        outputs = self._run(wanted, inputs)
+        outputs = self.run(wanted, inputs)
         self.model_seconds = time.perf_counter() - started
         if (audit := self._audit) is None or not audit.is_due(self.model_seconds):
             return outputs
         self._audit = None  # and stays so if it raises, or the rerun could be refused too
-        outputs = audit.check(partial(self._run, wanted), inputs, outputs)
+        outputs = audit.check(partial(self.run, wanted), inputs, outputs)
         self._audit = audit
         return outputs
 
@@ -68,14 +68,14 @@ class ModelHost:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             try:
-                return self._run(wanted, inputs)
+                return self.run(wanted, inputs)
             except Exception:
                 raise Declined from None
 
     def start_audit(self, precision: str) -> None:
         self._audit = Audit(precision)
 
-    def _run(self, wanted: list[str], inputs: Tensors) -> Tensors:
+    def run(self, wanted: list[str], inputs: Tensors) -> Tensors:
         outputs = self._runner.predict(inputs)
         return {name: self._conform(self._outputs[name], outputs.get(name)) for name in wanted}
 

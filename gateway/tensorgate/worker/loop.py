@@ -14,9 +14,10 @@ import time
 import traceback
 from typing import Any
 
-from tensorgate.errors import GatewayError, LoadError, ModelFailed
+from tensorgate.errors import GatewayError, LoadError, ModelFailed, OutOfMemory
 from tensorgate.worker.allocator import keep_freed_memory
 from tensorgate.worker.channel import Channel
+from tensorgate.worker.host import ModelHost
 from tensorgate.worker.parent import end_with_parent
 
 
@@ -89,10 +90,18 @@ def _answer(channel: Channel, service: Any, method: str, arguments: list[Any]) -
     except GatewayError as error:
         channel.send([error.code, error.message, {}])
     except Exception as error:
+        if isinstance(error, MemoryError) and not _is_from_runner(error):
+            channel.send([OutOfMemory.code, OutOfMemory().message, {}])
+            return
         # The exception's own text may hold a path or a tensor, so only the log gets it.
-        summary = f"the model raised {type(error).__name__}; the gateway's log has the details"
+        subject = "the model" if _is_from_runner(error) else "the gateway's worker"
+        summary = f"{subject} raised {type(error).__name__}; the gateway's log has the details"
         detail = {"traceback": traceback.format_exc()[-4000:], "missing": _missing_module(error)}
         channel.send([ModelFailed.code, summary, detail])
+
+
+def _is_from_runner(error: Exception) -> bool:
+    return any(frame.f_code is ModelHost.run.__code__ for frame, _ in traceback.walk_tb(error.__traceback__))
 
 
 def _missing_module(error: BaseException | None) -> str | None:
