@@ -141,3 +141,19 @@ def test_a_snapshot_goes_with_its_version_or_with_the_next_gateway(serve, tmp_pa
     assert (kept != leftover, kept.stat().st_mode & 0o777) == (True, 0o700)
     gateway.stop()
     assert not list(tmp_path.glob("snapshots/*"))
+
+
+def test_logs_and_a_clones_history_in_a_models_folder_are_neither_copied_nor_watched(serve, tmp_path):
+    (tmp_path / "m" / ".git").mkdir(parents=True)
+    save_onnx(tmp_path / "m" / "model.onnx", "y = Relu(x)")
+    for name in (".git/pack", "run.log"):
+        (tmp_path / "m" / name).write_text("1")
+    config = {"server": {"admin_keys": ["admin"]}, "models": {"m": {"path": tmp_path / "m"}}}
+    gateway = serve(config, env={"TENSORGATE_CACHE": str(tmp_path / "cache")})
+    copies = [
+        file for file in tmp_path.glob("cache/snapshots/**/*") if file.is_file() and not file.is_symlink()
+    ]
+    assert [file.name for file in copies] == ["model.onnx"]
+    (tmp_path / "m" / "run.log").write_text("2")
+    assert gateway.http.post("/admin/reload", headers={"authorization": "Bearer admin"}).json()["reloaded"]
+    assert "now serving" not in gateway.log

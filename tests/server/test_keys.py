@@ -2,6 +2,7 @@
 
 import gzip
 import struct
+import time
 from contextlib import ExitStack, closing
 
 import grpc
@@ -36,22 +37,27 @@ def yaml(auth, more=""):
     return f"server:\n  {auth}\nmodels:\n  {ECHO}\n{more}"
 
 
-def test_emptying_the_file_of_keys_while_a_model_loads_opens_nothing(serve, tmp_path):
+@pytest.mark.parametrize("removes_auth", [False, True])
+def test_taking_the_keys_away_while_a_model_loads_opens_nothing(serve, tmp_path, removes_auth):
     script = "import os, time\nwhile os.path.exists({!r}): time.sleep(0.05)\ndef predict(x): return x * {}\n"
     (tmp_path / "m.py").write_text(script.format(str(tmp_path / "hold"), 1))
     (tmp_path / "keys.txt").write_text("only-key\n")
     server = {"auth": {"keys": [{"file": tmp_path / "keys.txt"}]}}
-    gateway = serve({"server": server, "models": {"echo": plain("", path=tmp_path / "m.py")}})
+    models = {"echo": plain("", path=tmp_path / "m.py")}
+    gateway = serve({"server": server, "models": models})
     assert status(gateway, "only-key") == 200
     (tmp_path / "hold").touch()
     (tmp_path / "m.py").write_text(script.format(str(tmp_path / "hold"), 2))
     wait_until(lambda: len(gateway.children()) == 2)
-    (tmp_path / "keys.txt").write_text("")
+    write_config(gateway.folder, {"models": models}) if removes_auth else (tmp_path / "keys.txt").write_text(
+        ""
+    )
     wait_until(lambda: status(gateway, "only-key") == 401)
     (tmp_path / "hold").unlink()
     gateway.wait_for_log("now serving")
     assert_closed(gateway)
     (tmp_path / "keys.txt").write_text("next-key\n")
+    write_config(gateway.folder, {"server": server, "models": models})
     wait_until(lambda: status(gateway, "next-key") == 200)
 
 
@@ -94,6 +100,10 @@ def test_a_key_that_leaves_a_refused_config_is_revoked_and_none_is_added(serve):
         wait_until(lambda: status(gateway, "leaving") == 200)
     write_config(gateway.folder, yaml("auth: {keys: [{key: leaving, models: other}]}", "modles: 1"))
     wait_until(lambda: status(gateway, "leaving") == 403)
+    write_config(gateway.folder, yaml("auth: {keys: [{key: leaving, models: other}]}", "  not: {yaml"))
+    gateway.wait_for_log("expected ',' or '}'")
+    time.sleep(1)
+    assert status(gateway, "leaving") == 403
     gateway.config.unlink()
     wait_until(lambda: status(gateway, "leaving") == 401)
     assert_closed(gateway)

@@ -10,7 +10,10 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from tensorgate.runner import Tensors
+from tensorgate.tensors.extremes import with_signs
 from tensorgate.tensors.samples import FREE_SIZES, difference, sample_tensors
 from tensorgate_paddle.predictor import Predictor, Setup
 
@@ -22,19 +25,30 @@ def choose(
     plain: Predictor, build: Callable[[Setup], Predictor], forced: bool
 ) -> tuple[Predictor, str | None]:
     """The better of `plain` and its oneDNN twin, and what is wrong with the twin, if anything is."""
+    specs, rng = plain.setup.signature.inputs, np.random.default_rng(0)
     for free in FREE_SIZES:
-        sample = sample_tensors(plain.setup.signature.inputs, 2, free)
+        sample = sample_tensors(specs, 2, free)
         try:
             expected, plain_seconds = _time(plain, sample)
         except Exception:
             continue
+        signed = {spec.name: with_signs(spec, sample[spec.name], rng) for spec in specs}
+        try:
+            expected_signed = plain.run(signed)
+        except Exception:
+            signed, expected_signed = sample, expected
         try:
             twin = build(replace(plain.setup, onednn=True))
-            twin.run(sample)  # the first run at a shape compiles its kernels
+            found_signed = twin.run(signed)  # the first run at a shape compiles its kernels
             found, seconds = _time(twin, sample)
         except Exception:
             return plain, "oneDNN fails on this graph"
-        if any(difference(expected[name], found[name]) > _ALLOWED_DIFFERENCE for name in expected):
+        pairs = ((expected, found), (expected_signed, found_signed))
+        if any(
+            difference(left[name], right[name]) > _ALLOWED_DIFFERENCE
+            for left, right in pairs
+            for name in left
+        ):
             return plain, "oneDNN changes this graph's answers"
         return twin if forced or seconds < plain_seconds else plain, None
     return plain, "oneDNN cannot be checked, since no made-up input runs"

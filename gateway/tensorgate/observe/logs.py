@@ -60,7 +60,7 @@ def _without_secrets(record: logging.LogRecord) -> bool:
     text = record.getMessage()
     if record.exc_info:
         text += "\n" + without_tensors(logging.Formatter().formatException(record.exc_info))
-    for secret in _secrets:
+    for secret in list(_secrets):  # the keyring's thread may add one meanwhile
         text = text.replace(secret, "[key]")
     record.msg, record.args, record.exc_info = text, (), None
     return True

@@ -1,10 +1,11 @@
 """Which dialect a predict URL speaks, and the plan for a request in it."""
 
+import io
 from functools import lru_cache
 
 from starlette.requests import Request as HttpRequest
 
-from tensorgate.errors import BadRequest, TooLarge, quote
+from tensorgate.errors import BadRequest, OutOfMemory, TooLarge, quote
 from tensorgate.formats.compressed import read_compressed
 from tensorgate.interface.reader import Reader
 from tensorgate.limits import MAX_TENSOR_BYTES
@@ -44,11 +45,14 @@ def plan_request(
 
 
 async def receive_body(gateway: Gateway, request: HttpRequest) -> bytes:
-    chunks, size = [], 0
-    async for chunk in request.stream():
-        check_body_size(gateway, size := size + len(chunk))
-        chunks.append(chunk)
-    return b"".join(chunks)
+    body = io.BytesIO()
+    try:
+        async for chunk in request.stream():
+            check_body_size(gateway, body.tell() + len(chunk))
+            body.write(chunk)
+    except MemoryError:
+        raise OutOfMemory from None
+    return body.getvalue()
 
 
 def check_body_size(gateway: Gateway, size: int) -> None:

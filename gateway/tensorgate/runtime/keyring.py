@@ -8,7 +8,7 @@ import asyncio
 import logging
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -49,6 +49,8 @@ class Keyring:
         """Those of the last valid config."""
         self._entries = self._accepted
         """What the file on disk has left of those."""
+        self._stated = dict(self._accepted)
+        """Each list as it was when it could last be made out, in a valid config or not."""
         self._text: str | None = None
         self._valid_text = _read_config(source.file)
         self._faults: set[str] = set()
@@ -65,7 +67,9 @@ class Keyring:
                     found = await self._read()
                     # An editor may empty a file before it writes it, so a key must be missing twice.
                     present = {key[:2] for key in found}
-                    self._publish([*found, *(key for key in self._last_read if key[:2] not in present)])
+                    self._publish(
+                        [*found, *(key for key in self._last_read if key[:2] not in present)], self.is_open
+                    )
                     self._last_read = found
 
     async def accept(self, server: ServerConfig) -> None:
@@ -74,7 +78,7 @@ class Keyring:
             self._accepted = self._entries = _entries_of(server)
             self._text = None
             self._last_read = await self._read()
-            self._publish(self._last_read, opens=server.auth is not None)
+            self._publish(self._last_read, not server.keys and (self.is_open or server.auth is not None))
 
     async def _read(self) -> list[Key]:
         try:
@@ -84,8 +88,8 @@ class Keyring:
             self._text = None
             return []
 
-    def _publish(self, keys: list[Key], opens: bool = False) -> None:
-        is_open = (self.is_open or opens) and not self._accepted[False]
+    def _publish(self, keys: list[Key], may_be_open: bool) -> None:
+        is_open = may_be_open and not self._accepted[False]
         if (keys, is_open) != (self.keys, self.is_open):
             self.keys, self.is_open = keys, is_open
             log.info("keys: %s", "none is needed" if is_open else f"{len(keys)} are valid now")
@@ -101,25 +105,28 @@ class Keyring:
                 if self.takes_new_keys:
                     self._accepted = _entries_of(config.server)
             self._entries = {
-                is_admin: tuple(self._remaining(entries, _stated(document, is_admin), text))
-                for is_admin, entries in self._accepted.items()
+                is_admin: self._remaining(is_admin, _stated(document, is_admin), text)
+                for is_admin in (False, True)
             }
         return self._read_keys()
 
     def _remaining(
-        self, entries: tuple[KeyConfig, ...], stated: tuple[KeyConfig, ...] | None, text: str
-    ) -> Iterator[KeyConfig]:
+        self, is_admin: bool, stated: tuple[KeyConfig, ...] | None, text: str
+    ) -> tuple[KeyConfig, ...]:
         """A refused config takes rights away, and gives none: its typo may be in a key's limits."""
-        for entry in entries:
-            if stated is None:
-                if _mentions(text, entry) >= max(_mentions(self._valid_text, entry), 1):
-                    yield entry
-            elif entry in stated:
-                yield entry
-            elif other := next(
-                (new for new in stated if (new.key, new.file) == (entry.key, entry.file)), None
-            ):
-                yield _narrower(entry, other)
+        entries = self._accepted[is_admin]
+        if stated is None:
+            entries = tuple(
+                e for e in entries if _mentions(text, e) >= max(_mentions(self._valid_text, e), 1)
+            )
+        else:
+            self._stated[is_admin] = stated
+        latest = {(entry.key, entry.file): entry for entry in reversed(self._stated[is_admin])}
+        return tuple(
+            entry if entry in self._stated[is_admin] else _narrower(entry, latest[entry.key, entry.file])
+            for entry in entries
+            if (entry.key, entry.file) in latest
+        )
 
     def _read_keys(self) -> list[Key]:
         keys: list[Key] = []

@@ -14,16 +14,17 @@ _TOKENIZER_FILES = ("tokenizer.json", "vocab.txt")
 def pin_source(snapshot: Snapshot, backend: Backend, source: ModelSource, named: list[Path]) -> ModelSource:
     """`named` are the config's paths. What lies elsewhere is downloaded or unpacked, and never changes."""
     if source.weights is not None and _is_within(source.weights, named):
-        snapshot.pin(ModelSource(source.weights).files() if source.weights.is_dir() else [source.weights])
+        snapshot.pin(_data_in(source.weights) if source.weights.is_dir() else [source.weights])
         source = replace(source, weights=snapshot.copy_of(source.weights))
     if source.scheme or not _is_within(source.path, named):
         return source
     files = backend.files(replace(source, weights=None))
     if source.is_script:
         folders = (path for path in named if path.is_dir() and source.path.is_relative_to(path))
-        data = (file for folder in folders for file in ModelSource(folder).files() if _is_data(file, folder))
-        snapshot.pin([*files, *data])
+        snapshot.pin([*files, *(file for folder in folders for file in _data_in(folder))])
         return source
+    if source.path.is_dir():
+        files = [file for file in files if _is_data(file, source.path)]
     snapshot.pin(files)
     snapshot.link_neighbours(
         {source.path if source.path.is_dir() else source.path.parent, *(file.parent for file in files)}
@@ -52,8 +53,13 @@ def _is_within(path: Path, named: list[Path]) -> bool:
     return any(map(path.is_relative_to, named))
 
 
+def _data_in(folder: Path) -> list[Path]:
+    return [file for file in ModelSource(folder).files() if _is_data(file, folder)]
+
+
 def _is_data(file: Path, folder: Path) -> bool:
-    parts = file.relative_to(folder).parts
+    """Logs, a clone's history and an environment may lie in a model's folder, and are no part of it."""
+    parts = file.relative_to(folder).parts if file.is_relative_to(folder) else ()
     return file.suffix != ".log" and not any(
         part.startswith(".") or part == "site-packages" for part in parts
     )

@@ -112,8 +112,13 @@ def _new_folder() -> Path:
         (parent := cache_folder() / "snapshots").mkdir(parents=True, exist_ok=True)
         _remove_leftovers(parent)
         return Path(tempfile.mkdtemp(suffix, _PREFIX, parent))
-    _remove_leftovers(Path(tempfile.gettempdir()))
-    return Path(tempfile.mkdtemp(suffix, _PREFIX))
+    try:
+        _remove_leftovers(Path(tempfile.gettempdir()))
+        return Path(tempfile.mkdtemp(suffix, _PREFIX))
+    except OSError:
+        raise LoadError(
+            "cannot keep a copy of its files; set TENSORGATE_CACHE or TMPDIR to a writable folder"
+        ) from None
 
 
 @cache

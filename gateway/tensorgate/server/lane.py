@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE
 
-from tensorgate.errors import ClientLeft, GatewayError
+from tensorgate.errors import ClientLeft, GatewayError, OutOfMemory
 from tensorgate.limits import MAX_HEAD_BYTES
 from tensorgate.observe.visits import new_id
 from tensorgate.protocols.http import Exchange
@@ -50,19 +50,9 @@ class _Connection(asyncio.Protocol, Exchange):
     """The transport's protocol, and the caller for its one request in flight."""
 
     __slots__ = (
-        *("_backlog", "_chunks", "_closing", "_heads", "_known", "_missing", "_ok_json", "_replies"),
-        *(
-            "_has_ended",
-            "_server",
-            "_special",
-            "_state",
-            "_unsent",
-            "_uvicorn",
-            "_write",
-            "active",
-            "door",
-            "transport",
-        ),
+        *("_backlog", "_chunks", "_closing", "_has_ended", "_heads", "_known", "_missing", "_ok_json"),
+        *("_replies", "_server", "_special", "_state", "_unsent", "_uvicorn", "_write"),
+        *("active", "door", "transport"),
     )
 
     def __init__(self, uvicorn: Lane, heads: Heads, door: Door, transport: asyncio.Transport) -> None:
@@ -104,8 +94,11 @@ class _Connection(asyncio.Protocol, Exchange):
             plan.target.submit(plan.reader, body, self)
         elif size - len(body) > _MAX_COPIED_BYTES:
             self._state = _BODY
-            self.transport.set_protocol(_LargeBody(self, body, size))
-            self.door.arriving(self, len(body))
+            try:
+                self.transport.set_protocol(_LargeBody(self, body, size))
+                self.door.arriving(self, len(body))
+            except MemoryError:
+                self.turn_away(OutOfMemory())
         else:
             self._state, self._missing = _BODY, size
             self._add_to_body(body)

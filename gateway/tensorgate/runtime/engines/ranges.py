@@ -67,7 +67,7 @@ async def walk_framework(framework: TrialWorker, specs: Sequence[TensorSpec], us
         inputs = {**usual, spec.name: array}
         expected, slack = await framework.attempt(inputs), {}
         if expected and spec.dtype in FLOATS and math.isfinite(reach):
-            nudged = (array * (1 - _NUDGE * rng.random(array.shape))).astype(array.dtype)
+            nudged = np.asarray(array * (1 - _NUDGE * rng.random(array.shape)), array.dtype)
             if moved := await framework.attempt({**usual, spec.name: nudged}):
                 slack = {
                     name: _NUDGES_ALLOWED * largest_gap(expected[name], moved[name]) for name in expected
