@@ -118,8 +118,9 @@ def test_what_a_gateway_uses_stays_until_it_is_gone(serve, cache, tmp_path):
         "same": plain("", path=cache / "demo" / "same.py"),
     }
     gateway = serve({"models": models})
-    assert run("cache").stdout.count("in use") == 3
-    assert prune("--all").count("is in use, and stays") == 3
+    in_use = 5  # the demo, the archive, the environment, and a snapshot of each model
+    assert run("cache").stdout.count("in use") == in_use
+    assert prune("--all").count("is in use, and stays") == in_use
     os.kill(gateway.describe("triple")["workers"][0], signal.SIGKILL)  # its successor needs the files
     gateway.wait_for_log("starting another")
     assert gateway.predict("triple", [1, 2, 3, 4]) == {"y": [[3, 6, 9, 12]]}

@@ -108,9 +108,8 @@ def test_restarts_departures_and_their_causes_show(gateway):
     wait_until(lambda: scrape(gateway)("worker_restarts_total", model="fragile") == 2)
     body = b'{"inputs": [%d, 0, 0, 0]}' % SLOW
     with socket.create_connection(("127.0.0.1", gateway.port)) as leaving:
-        leaving.sendall(
-            b"POST /models/fragile/predict HTTP/1.1\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body)
-        )
+        leaving.sendall(b"POST /models/fragile/predict HTTP/1.1\r\nHost: localhost\r\n")
+        leaving.sendall(b"Content-Length: %d\r\n\r\n%b" % (len(body), body))
     wait_until(lambda: scrape(gateway)("requests_total", model="fragile", status="499") == 1)
 
 
