@@ -19,7 +19,7 @@ from ruamel.yaml import YAML
 from support import MODELS, ROOT
 from support.gateway import COMMAND, npy, plain, wait_until, write_config
 from support.nodes import ADDRESS, BIN, HEAD, Cluster
-from support.on_node import OnNode, needs_namespaces
+from support.on_node import OnNode, client_on, needs_namespaces
 
 pytestmark = needs_namespaces
 
@@ -48,6 +48,17 @@ def predict(x, folder):
             time.sleep(0.02)
     return {"y": x * 2, "environ": "\\n".join(os.environ.values())}
 '''
+KILL_INGRESS = """
+import sys, time, ray
+
+ray.init(sys.argv[1], namespace="serve")
+names = {name for name in ray.util.list_named_actors() if "#_ingress#" in name}
+assert names, ray.util.list_named_actors()
+for name in names:
+    ray.kill(ray.get_actor(name))
+while names & set(ray.util.list_named_actors()):
+    time.sleep(0.1)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +66,7 @@ def files(oneflow_python, tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
     subprocess.run([oneflow_python, MODELS / "oneflow_modules.py", folder], check=True, cwd=folder)
     (folder / "held.py").write_text(HELD)
+    (folder / "keys.txt").write_text("soon-revoked\n")
     for number in (1, 2):
         (folder / "scale" / str(number)).mkdir(parents=True)
         (folder / "scale" / str(number) / "model.py").write_text(
@@ -70,9 +82,10 @@ def config(files, demo):
         entry = plain("", path=f"{files}/held.py:predict", outputs=None, **settings)
         return entry | {"options": {"folder": files / name}}
 
+    keys = ["${TENSORGATE_KEY}", {"key": NARROW_KEY, "models": "housing"}, {"file": files / "keys.txt"}]
     picture = {"dtype": "float32", "shape": ["batch", 3, 8, 9], "layout": "NCHW", "image": "rgb"}
     return {
-        "server": {"auth": {"keys": ["${TENSORGATE_KEY}", {"key": NARROW_KEY, "models": "housing"}]}},
+        "server": {"auth": {"keys": keys}},
         "models": {
             "housing": {"path": demo / "housing", "replicas": 2},
             "cnn": {
@@ -227,6 +240,21 @@ def test_no_key_reaches_a_worker(gateway, cluster):
     assert cluster.token not in environ
 
 
+def status_with(key, node):
+    with client_on(node) as http:
+        return http.get("/models/housing", headers={"authorization": f"Bearer {key}"}).status_code
+
+
+def test_a_key_is_revoked_on_every_node(gateway, cluster, files):
+    def statuses(key):
+        return {status_with(key, node) for node in cluster.nodes for _ in range(10)}
+
+    assert (statuses("soon-revoked"), statuses("its-successor")) == ({200}, {401})
+    (files / "keys.txt").write_text("its-successor\n")
+    wait_until(lambda: statuses("soon-revoked") == {401})
+    assert statuses("its-successor") == statuses(KEY) == {200}
+
+
 def test_a_request_that_kills_its_worker_costs_no_replica(gateway):
     assert gateway.post("held-once", [[-2, 0, 0, 0]]).json()["code"] == "worker_died"
     assert [gateway.predict("held-once", ROW)["y"] for _ in range(4)] == [[[2, 4, 6, 8]]] * 4
@@ -308,6 +336,15 @@ def test_requests_lost_with_a_node_are_rerun_if_allowed_and_service_comes_back(g
     wait_until(lambda: gateway.http.get("/health/ready").is_success, 180)
     assert gateway.predict("both", ROW)["y"] == [[40, 80, 120, 160]]
     assert gateway.describe("housing")["statistics"]["requests"] >= counted
+
+
+def test_a_new_ingress_does_not_take_a_revoked_key(gateway, cluster):
+    cluster.head.run(BIN / "python", "-c", KILL_INGRESS, ADDRESS)
+    seen = []
+    wait_until(lambda: seen.append(status_with("soon-revoked", cluster.head)) or seen[-1] == 401, 180)
+    assert 200 not in seen
+    assert status_with("its-successor", cluster.head) == 200
+    wait_until(lambda: gateway.http.get("/health/ready").is_success)
 
 
 def test_it_does_not_join_a_serve_that_listens_elsewhere(gateway, cluster, tmp_path):

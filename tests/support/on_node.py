@@ -21,13 +21,17 @@ class _FromNode(httpx.HTTPTransport):
             return super().handle_request(request)
 
 
+def client_on(node, port=8000):
+    url = f"http://127.0.0.1:{port}"
+    return httpx.Client(base_url=url, timeout=180, transport=_FromNode(node), trust_env=False)
+
+
 class OnNode(Gateway):
     def __init__(self, node, folder, *command, port=8000, env=None):
         self._log = folder / "gateway.log"
         with self._log.open("w") as log:
             self.process = node.popen(*command, stdout=log, stderr=log, env=env)
-        url = f"http://127.0.0.1:{port}"
-        self.http = httpx.Client(base_url=url, timeout=180, transport=_FromNode(node), trust_env=False)
+        self.http = client_on(node, port)
 
     def __enter__(self):
         return self

@@ -17,6 +17,7 @@ from tensorgate.config.loader import read_target
 from tensorgate.extras import missing_extra
 from tensorgate.observe.logs import logs_json
 from tensorgate.runtime.config_source import ConfigSource
+from tensorgate.runtime.keyring import Keyring
 
 log = logging.getLogger(__name__)
 
@@ -28,13 +29,14 @@ def run_on_cluster(target: str, weights: str | None, server: Mapping[str, Any], 
     from tensorgate.cluster.session import CannotDeploy, connect, deployed
 
     try:
-        plan = Plan(ConfigSource(partial(read_target, target, weights), server))
+        source = ConfigSource(partial(read_target, target, weights), server)
+        plan = Plan(source)
         listening = plan.config.server
         plan.refuse({} if listening.port else {("server", "port"): "every node listens on it, so name one"})
         connect(address)
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # after Ray has set its own
         signal.signal(signal.SIGHUP, lambda *_: log.warning("no reloads on Ray; deploy again instead"))
-        with suppress(KeyboardInterrupt), deployed(plan) as (endpoints, faults):
+        with suppress(KeyboardInterrupt), deployed(plan, Keyring(source, listening)) as (endpoints, faults):
             if faults:
                 fail(faults)
             url = f"{'https' if listening.tls else 'http'}://{listening.host}:{listening.port}"

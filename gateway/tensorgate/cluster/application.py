@@ -8,6 +8,7 @@ from ray import serve
 
 from tensorgate.cluster.forwarder import CALLS_PER_REPLICA
 from tensorgate.cluster.ingress import Ingress
+from tensorgate.cluster.keys import SharedKeys
 from tensorgate.cluster.logs import RAY_LOGGING, logging_environ
 from tensorgate.cluster.plan import Plan
 from tensorgate.cluster.replica import ModelReplica
@@ -65,10 +66,10 @@ def build(args: Mapping[str, Any]) -> serve.Application:
             "each ingress would count a `rate` apart; set ingress_replicas to 1"
         )
     plan.refuse(faults)
-    return application_for(plan, num_replicas=ingresses)
+    return application_for(plan, None, num_replicas=ingresses)
 
 
-def application_for(plan: Plan, **placing: int) -> serve.Application:
+def application_for(plan: Plan, keys: SharedKeys | None, **placing: int) -> serve.Application:
     """`placing` holds Ray Serve's options for how many ingresses there are, and where."""
     models = {name: _model(plan, name) for name in plan.config.models}
     ingress = serve.deployment(
@@ -78,7 +79,7 @@ def application_for(plan: Plan, **placing: int) -> serve.Application:
         ray_actor_options={"num_cpus": 0, "runtime_env": _runtime_env()},
         **_EVERY_DEPLOYMENT,
     )
-    return ingress.bind(plan.for_ingress(), plan.document, models)
+    return ingress.bind(plan.for_ingress(), plan.document, models, keys)
 
 
 def _runtime_env() -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any
 from ray.serve.handle import DeploymentHandle
 from starlette.applications import Starlette
 
+from tensorgate.cluster.keys import SharedKeys
 from tensorgate.cluster.logs import log_to_stderr
 from tensorgate.cluster.messages import Facts, Report
 from tensorgate.cluster.plan import SettledSource
@@ -40,12 +41,16 @@ class ClusterGateway(Gateway):
 
     async def load(self) -> None:
         """Does not wait for a model that has no replica: the others must be served meanwhile."""
-        self._following = [
+        self._following += [
             asyncio.create_task(deployment.follow(partial(self._mirror, name)))
             for name, deployment in self._deployments.items()
         ]
         with suppress(TimeoutError):
             await asyncio.wait_for(self.all_reported(), _FIRST_REPORTS_SECONDS)
+
+    async def follow_keys(self, shared: SharedKeys) -> None:
+        self.keyring.replace(await shared.read())
+        self._following.append(asyncio.create_task(shared.follow(self.keyring)))
 
     async def all_reported(self) -> None:
         for deployment in self._deployments.values():
@@ -74,10 +79,16 @@ class ClusterGateway(Gateway):
 
 class Ingress:
     async def __init__(  # type: ignore[misc]  # Ray Serve awaits it
-        self, config: Config, document: Document, handles: Mapping[str, DeploymentHandle]
+        self,
+        config: Config,
+        document: Document,
+        handles: Mapping[str, DeploymentHandle],
+        keys: SharedKeys | None,
     ) -> None:
         log_to_stderr()
         self._gateway = ClusterGateway(config, document, handles)
+        if keys:
+            await self._gateway.follow_keys(keys)
         await self._gateway.load()
 
     def __serve_build_asgi_app__(self) -> Starlette:

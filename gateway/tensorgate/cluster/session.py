@@ -11,11 +11,13 @@ from ray.serve.context import _get_global_client
 from ray.serve.exceptions import RayServeException
 
 from tensorgate.cluster.application import application_for
+from tensorgate.cluster.keys import sharing
 from tensorgate.cluster.logs import RAY_LOGGING
 from tensorgate.cluster.messages import Facts
 from tensorgate.cluster.plan import Plan
 from tensorgate.cluster.replica import CannotServe
 from tensorgate.config.server import ServerConfig
+from tensorgate.runtime.keyring import Keyring
 from tensorgate.server.door import KEEP_ALIVE_SECONDS
 
 log = logging.getLogger(__name__)
@@ -39,21 +41,22 @@ def connect(address: str) -> None:
 
 
 @contextmanager
-def deployed(plan: Plan) -> Iterator[tuple[list[Facts], str]]:
+def deployed(plan: Plan, keyring: Keyring) -> Iterator[tuple[list[Facts], str]]:
     """Gives each endpoint's description, and any faults. Afterwards it removes what it deployed."""
     _listen(plan.config.server)
     nodes = sum(node["Alive"] for node in ray.nodes())
     ingresses = 1 if plan.limits_rates else min(nodes, _MAX_INGRESSES)
-    application = application_for(plan, num_replicas=ingresses, max_replicas_per_node=1)
     log.info("deploying %d model(s) on %d node(s)", len(plan.config.models), nodes)
-    try:
+    with sharing(keyring) as keys:
+        application = application_for(plan, keys, num_replicas=ingresses, max_replicas_per_node=1)
         try:
-            ingress = serve.run(application, name=APPLICATION)
-        except (RuntimeError, RayServeException) as error:
-            raise CannotDeploy(_faults_of_replicas() or error) from None
-        yield ingress.broadcast("served").results()[0]
-    finally:
-        serve.delete(APPLICATION)
+            try:
+                ingress = serve.run(application, name=APPLICATION)
+            except (RuntimeError, RayServeException) as error:
+                raise CannotDeploy(_faults_of_replicas() or error) from None
+            yield ingress.broadcast("served").results()[0]
+        finally:
+            serve.delete(APPLICATION)
 
 
 def _listen(server: ServerConfig) -> None:

@@ -24,7 +24,7 @@ from tensorgate.runtime.config_source import ConfigSource
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.4
+POLL_SECONDS = 0.4
 
 Entries = dict[bool, tuple[KeyConfig, ...]]
 """A config's entries for keys: those of `admin_keys` under True, and those of `auth` under False."""
@@ -62,7 +62,7 @@ class Keyring:
     async def follow(self) -> None:
         with self._thread:
             while True:
-                await asyncio.sleep(_POLL_SECONDS)
+                await asyncio.sleep(POLL_SECONDS)
                 async with self._turn:
                     found = await self._read()
                     # An editor may empty a file before it writes it, so a key must be missing twice.
@@ -79,6 +79,11 @@ class Keyring:
             self._text = None
             self._last_read = await self._read()
             self._publish(self._last_read, not server.keys and (self.is_open or server.auth is not None))
+
+    def replace(self, keys: list[Key]) -> None:
+        """Takes the keys that another machine follows."""
+        keep_secret(key.secret for key in keys)
+        self._publish(keys, may_be_open=False)
 
     async def _read(self) -> list[Key]:
         try:
