@@ -9,7 +9,8 @@ import pytest
 from support.gateway import load_faults, npy, run
 
 FORMATS = ("pir", "pdmodel")
-NAMES = ("linear", "cnn", "cnn_nhwc", "embedding", "pair", "centre", "upscale", "dtypes")
+COMPUTE_IDS = ("difference", "padded", "padded_int32", "countdown")
+NAMES = ("linear", "cnn", "cnn_nhwc", "embedding", "pair", "centre", "upscale", "dtypes", *COMPUTE_IDS)
 HOUSE = [
     0.0137,
     -0.1136,
@@ -79,6 +80,15 @@ def test_a_missing_input_is_never_filled_from_an_earlier_request(gateway):
 
 def test_a_nearly_right_size_is_refused(gateway):
     assert "input 'x': expected shape [batch, 3, 28, 28]" in gateway.refusal("cnn", np.ones((1, 3, 29, 29)))
+
+
+@pytest.mark.parametrize("name", COMPUTE_IDS)
+def test_a_computed_id_outside_the_embedding_is_refused(gateway, zoo, name):
+    for word in (-1, -2, 50, 1000, 2**31 - 1, *([1] if name == "countdown" else [])):
+        assert "an id outside its table" in gateway.refusal(name, [[9, 2], [word, 0]])
+    inputs, (expected,) = recorded(zoo, name)
+    assert_close(gateway.only(name, inputs), expected)
+    assert gateway.describe(name)["restarts"] == 0
 
 
 @pytest.mark.parametrize("word", [-1, 50])

@@ -31,6 +31,25 @@ class Upscale(nn.Conv2D):
         return nn.functional.interpolate(nn.functional.conv2d(x, self.weight), scale_factor=2)
 
 
+class Difference(nn.Embedding):
+    """It looks up ids that no input's range can bound."""
+
+    def forward(self, ids):
+        return super().forward(ids[:, 0] - ids[:, 1])
+
+
+class Countdown(nn.Embedding):
+    """It does so in a loop, from its ids down to two below them."""
+
+    def forward(self, ids):
+        ids, step = ids[:, 0] - ids[:, 1], paddle.ones([], "int64")
+        total = super().forward(ids)
+        while step < 3:
+            total = total + nn.functional.embedding(ids - step, self.weight, padding_idx=0)
+            step += 1
+        return total
+
+
 class Copies(nn.Layer):
     def forward(self, a, b, c, d, e, f, g):
         return tuple(paddle.assign(x) for x in (a, b, c, d, e, f, g))
@@ -66,6 +85,11 @@ export("linear", nn.Linear(13, 1), x=floats(4, 13))
 export("cnn", cnn("NCHW"), x=floats(4, 3, 28, 28))
 export("cnn_nhwc", cnn("NHWC"), x=floats(4, 28, 28, 3))
 export("embedding", nn.Embedding(50, 3), (1,), ids=rng.integers(0, 50, (4, 6)))
+pairs = np.array([[49, 0], [7, 7], [-3, -5], [2**30 + 9, 2**30]])
+export("difference", Difference(50, 3), ids=pairs)
+export("padded", Difference(50, 3, padding_idx=0), ids=pairs)
+export("padded_int32", Difference(50, 3, padding_idx=0), ids=pairs.astype("int32"))
+export("countdown", Countdown(50, 3), ids=pairs[:1])
 export("pair", Pair(), a=floats(4, 3), b=floats(4, 3))
 export("centre", Centre(), x=floats(4, 3))
 export(

@@ -17,7 +17,7 @@ _KEEP_AXES = {
     *("add", "subtract", "multiply", "divide", "bilinear_interp", "bilinear_interp_v2", "nearest_interp"),
     *("elementwise_add", "elementwise_sub", "elementwise_mul", "elementwise_div", "nearest_interp_v2"),
 }
-_EMBEDDINGS = {"embedding", "lookup_table", "lookup_table_v2"}
+EMBEDDINGS = {"embedding", "lookup_table", "lookup_table_v2"}
 _KEEP_VALUES = {
     *("reshape", "reshape2", "squeeze", "squeeze2", "unsqueeze", "unsqueeze2", "transpose", "transpose2"),
     *("flatten", "flatten2", "flatten_contiguous_range", "cast", "assign", "tile", "expand", "expand_v2"),
@@ -74,11 +74,7 @@ class Graph:
     has_branches: bool = False
 
     def input_specs(self) -> tuple[TensorSpec, ...]:
-        users = defaultdict(list)
-        for operator in self.operators:
-            for name in operator.inputs:
-                users[name].append(operator)
-        specs = []
+        users, specs = self._users(), []
         for name, source in self.feeds.items():
             spec = _spec(name, self.variables[source])
             reached = _reach(source, users)
@@ -128,27 +124,49 @@ class Graph:
             return math.inf
         return sum(abs(byte_size(found)) for found in results if found)
 
+    def computed_lookups(self) -> Iterator[tuple[Operator, int]]:
+        """The embeddings whose ids no input's range covers, each with its table's number of rows."""
+        users = self._users()
+        covered = [found for feed in self.feeds.values() for found, _ in self._lookups(feed, 0, users, set())]
+        for operator in self.operators:
+            if (rows := self._table_rows(operator)) and operator not in covered:
+                yield operator, rows
+
+    def _users(self) -> Mapping[str, list[Operator]]:
+        users = defaultdict(list)
+        for operator in self.operators:
+            for name in operator.inputs:
+                users[name].append(operator)
+        return users
+
+    def _table_rows(self, operator: Operator) -> int:
+        """0 unless it is an embedding with a table of a known size."""
+        table = self.variables.get(operator.inputs[1]) if operator.kind in EMBEDDINGS else None
+        return max(table.shape[0], 0) if table else 0
+
     def _id_range(self, source: str, users: Mapping[str, list[Operator]]) -> tuple[int, int] | None:
-        """The ids that every embedding behind this input has a row for. Paddle reads garbage for -1."""
-        bounds = list(self._table_bounds(source, 0, users, set()))
+        """The ids that every embedding behind this input has a row for."""
+        bounds = [
+            (-offset, self._table_rows(operator) - 1 - offset)
+            for operator, offset in self._lookups(source, 0, users, set())
+        ]
         return (max(low for low, _ in bounds), min(high for _, high in bounds)) if bounds else None
 
-    def _table_bounds(
+    def _lookups(
         self, name: str, offset: int, users: Mapping[str, list[Operator]], seen: set[str]
-    ) -> Iterator[tuple[int, int]]:
+    ) -> Iterator[tuple[Operator, int]]:
+        """The embeddings that look up this variable's own values, each with what is added to them first."""
         seen.add(name)
         for operator in users.get(name, ()):
             attributes = operator.attributes
             if operator.inputs[0] != name or not operator.outputs or operator.outputs[0] in seen:
                 continue
-            if operator.kind in _EMBEDDINGS and (rows := self.variables[operator.inputs[1]].shape[0]) > 0:
-                yield -offset, rows - 1 - offset
+            if self._table_rows(operator):
+                yield operator, offset
             elif operator.kind in _KEEP_VALUES:
-                yield from self._table_bounds(operator.outputs[0], offset, users, seen)
+                yield from self._lookups(operator.outputs[0], offset, users, seen)
             elif operator.kind == "scale" and attributes.get("scale") == 1 and attributes["bias"] % 1 == 0:
-                yield from self._table_bounds(
-                    operator.outputs[0], offset + int(attributes["bias"]), users, seen
-                )
+                yield from self._lookups(operator.outputs[0], offset + int(attributes["bias"]), users, seen)
 
 
 def _spec(name: str, variable: Variable) -> TensorSpec:

@@ -35,12 +35,12 @@ class Setup:
     threads: int
     onednn: bool = False
 
-    def config(self) -> Any:
+    def config(self, program: Path) -> Any:
         core = native.library()
-        if self.params is None and self.program.name == "__model__":
-            config = core.AnalysisConfig(str(self.program.parent))
+        if self.params is None and program.name == "__model__":
+            config = core.AnalysisConfig(str(program.parent))
         else:
-            config = core.AnalysisConfig(str(self.program), str(self.params or ""))
+            config = core.AnalysisConfig(str(program), str(self.params or ""))
         config.disable_glog_info()
         config.set_cpu_math_library_num_threads(self.threads)
         if not self.onednn:
@@ -48,7 +48,7 @@ class Setup:
         if self.gpu is not None:
             native.require_gpu(self.gpu)
             config.enable_use_gpu(_INITIAL_GPU_POOL_MB, self.gpu)
-        if self.program.suffix != ".json":  # it raises on PIR
+        if program.suffix != ".json":  # it raises on PIR
             config.enable_memory_optim()
         for name, value in self.settings.items():
             _apply(config, name, value)
@@ -79,9 +79,10 @@ def _apply(config: Any, name: str, value: Any) -> None:
 
 
 class Predictor:
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, program: Path) -> None:
+        """`program` is the setup's own, or a changed copy of it."""
         self.setup = setup
-        self._predictor = native.library().create_predictor(setup.config())
+        self._predictor = native.library().create_predictor(setup.config(program))
         self._inputs = [
             (spec, self._predictor.get_input_handle(spec.name)) for spec in setup.signature.inputs
         ]

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from tensorgate.runner import LoadError, ModelSource, Runner, Signature, Tensors
+from tensorgate.runner import BadInput, LoadError, ModelSource, Runner, Signature, Tensors
 from tensorgate.tensors.dtypes import DTYPES
-from tensorgate_paddle import native, onednn
+from tensorgate_paddle import lookups, native, onednn
 from tensorgate_paddle.files import find_combined_params, find_program, read_aliases
 from tensorgate_paddle.graph import Graph
 from tensorgate_paddle.params import check_params
@@ -27,6 +27,7 @@ class PaddleRunner(Runner):
         check_params(graph, program, params)
         self.signature = signature_of(graph, read_aliases(program.parent))
         self._operators = {operator.kind for operator in graph.operators}
+        self._guarded = lookups.guard_lookups(program, graph)
         self._shapes: set[tuple[tuple[int, ...], ...]] = set()
         native.set_garbage_collection(keep_everything=graph.bytes_per_row() < _SMALL_ROW_BYTES)
         settings = dict(source.options)
@@ -46,7 +47,14 @@ class PaddleRunner(Runner):
             self._shapes.add(tuple([array.shape for array in inputs.values()]))
             if len(self._shapes) > _MAX_SHAPES:
                 self._rebuild(self._predictor.setup)
-        return self._predictor.run(inputs)
+        try:
+            return self._predictor.run(inputs)
+        except Exception as error:
+            if self._guarded and lookups.REFUSAL in str(error):
+                raise BadInput(
+                    "from this input the model computes an id outside its table, or divides by zero"
+                ) from None
+            raise
 
     def set_threads(self, count: int) -> bool:
         if count != self._predictor.setup.threads:
@@ -60,7 +68,8 @@ class PaddleRunner(Runner):
 
     def _build(self, setup: Setup) -> Predictor:
         try:
-            return Predictor(setup)
+            with lookups.as_file(setup.program, self._guarded) as program:
+                return Predictor(setup, program)
         except LoadError:
             raise
         except Exception as error:
