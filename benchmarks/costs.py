@@ -31,9 +31,12 @@ def compare(rounds, seconds):
 
 if __name__ == "__main__":  # a gateway that counts nothing
     from tensorgate.cli import main
-    from tensorgate.observe.visits import Visit
-    from tensorgate.runtime.tally import Tally
+    from tensorgate.observe.request_record import RequestRecord
+    from tensorgate.runtime.stats import ModelStats
 
-    Visit.arrive = lambda self, watch: setattr(self, "watch", watch)
-    Visit.count_answer = Visit.count_encoding = Tally.count_reading = lambda *arguments: None
+    RequestRecord.arrive = lambda self, w: setattr(self, "watch", w)
+    RequestRecord.count_answer = RequestRecord.count_encoding = lambda *arguments: None
+    ModelStats.count_reading = lambda *arguments: None
+        None
+    )
     main(sys.argv[1:])

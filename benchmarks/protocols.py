@@ -18,7 +18,7 @@ from benchmarks.load import drive
 from tensorgate.formats.paddle_protobuf import PIPELINE_MESSAGES as PADDLE
 from tensorgate.formats.v2_grpc import MESSAGES as V2
 from tensorgate.plugin import Requirements
-from tensorgate.runtime.environments import build
+from tensorgate.runtime.environments.interpreters import build
 
 INFER = "/inference.GRPCInferenceService/ModelInfer"
 PEERS = ("triton", "kserve", "mlserver")

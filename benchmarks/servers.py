@@ -22,7 +22,7 @@ from tensorgate.config.document import Document
 from tensorgate.locations import download
 from tensorgate.plugin import Requirements
 from tensorgate.runtime.embedded import Embedded
-from tensorgate.runtime.environments import build
+from tensorgate.runtime.environments.interpreters import build
 from tensorgate.worker.allocator import HUGE_PAGES
 from tensorgate_oneflow.plugin import OneFlowBackend
 from tensorgate_paddle.plugin import PaddleBackend
@@ -111,7 +111,7 @@ def conversions(workload, **settings):
     with Embedded(Document("", FOLDER, config)) as served:
         loaded = {model.config.path: model.default.loaded for model in served.gateway.catalog.models.values()}
         return {
-            path: (one.engine["name"], one.serving.fleet.source.path)
+            path: (one.engine["name"], one.dispatcher.pool.source.path)
             for path, one in loaded.items()
             if "speed_up" in one.engine
         }

@@ -17,7 +17,7 @@ from PIL import Image, ImageDraw, ImageFont
 from tensorgate.config.document import Document
 from tensorgate.demo.build import unpack_packages
 from tensorgate.locations import cache_folder
-from tensorgate.runtime.environments import default_interpreter
+from tensorgate.runtime.environments.interpreters import default_interpreter
 
 ROOT = Path(__file__).parents[1]
 FOLDER = cache_folder() / "benchmarks"

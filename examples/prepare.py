@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tensorgate.demo.build import build_demo
 from tensorgate.locations import download
-from tensorgate.runtime.environments import default_interpreter
+from tensorgate.runtime.environments.interpreters import default_interpreter
 
 here = Path(__file__).parent
 folder = Path(sys.argv[1]) if sys.argv[1:] else here / "models"

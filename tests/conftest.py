@@ -12,7 +12,7 @@ from support.gateway import Gateway
 from tensorgate.demo.build import build_demo, unpack_packages
 from tensorgate.locations import cache_folder
 from tensorgate.plugin import Requirements
-from tensorgate.runtime.environments import build, default_interpreter
+from tensorgate.runtime.environments.interpreters import build, default_interpreter
 from tensorgate_oneflow.plugin import OneFlowBackend
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

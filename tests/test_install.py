@@ -21,7 +21,7 @@ from support import ROOT, gateway
 from support.gateway import plain, run, write_config
 from support.pages import shell_lines
 from support.pictures import encoded
-from tensorgate.runtime.installer import run_uv
+from tensorgate.runtime.environments.installer import run_uv
 
 DOUBLE = {"models": {"double": plain("double")}}
 

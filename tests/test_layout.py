@@ -14,8 +14,8 @@ import pytest
 from support import ROOT
 from tensorgate.config.schema import OLDEST_WORKER_MINOR
 from tensorgate.plugin import Requirements
-from tensorgate.runtime.decoders import OLDEST_DECODING_MINOR
-from tensorgate.runtime.environments import build
+from tensorgate.runtime.environments.decoders import OLDEST_DECODING_MINOR
+from tensorgate.runtime.environments.interpreters import build
 
 GATEWAY = ROOT / "gateway" / "tensorgate"
 

@@ -41,7 +41,7 @@ from tensorgate.protocols.paddle import general, pipeline
 from tensorgate.protocols.paddle import grpc as paddle_grpc
 from tensorgate.protocols.v2 import grpc as v2_grpc
 from tensorgate.protocols.v2 import rest as v2_rest
-from tensorgate.runtime.lookalikes import Lookalikes
+from tensorgate.runtime.dispatch.bulk_decoder import BulkDecoder
 from tensorgate.steps.labels import read_labels
 from tensorgate.tensors.dtypes import numpy_dtype
 from tensorgate.tensors.spec import Signature, TensorSpec
@@ -175,7 +175,7 @@ def lookalikes(choice, data):
         return request, model.prepare(request).parts[0]["x"]
 
     async def together():
-        shortcut = Lookalikes(model, jobs.extend, lambda *call: passed_on.append(call))
+        shortcut = BulkDecoder(model, jobs.extend, lambda *call: passed_on.append(call))
         for known in _LOOKALIKES:
             request, array = alone(known)
             shortcut.learn(None, known, request, SimpleNamespace(arrays=(array,), form=SimpleNamespace()))

@@ -23,8 +23,8 @@ from tensorgate.config.document import ConfigError, Document
 from tensorgate.config.loader import load_config
 from tensorgate.errors import LoadError
 from tensorgate.plugin import Requirements
-from tensorgate.runtime import decoders, environments
-from tensorgate.runtime.pythons import best_minors
+from tensorgate.runtime.environments import decoders, interpreters
+from tensorgate.runtime.environments.pythons import best_minors
 
 OWN = sys.version_info.minor
 
@@ -66,7 +66,7 @@ def test_a_python_that_cannot_work_is_a_fault(tmp_path, text, cause):
 
 def best(folder, *packages, options=()):
     (folder / "requirements.txt").write_text("\n".join(packages))
-    names = list(map(environments.package_name, packages))
+    names = list(map(interpreters.package_name, packages))
     return asyncio.run(best_minors(">=3.10", folder / "requirements.txt", names, options))[0]
 
 
@@ -96,13 +96,13 @@ def test_a_python_newer_than_the_gateways_is_taken_where_no_other_will_do(tmp_pa
 
 def test_the_cache_key_holds_all_that_is_installed(monkeypatch):
     needs = Requirements(("six",))
-    keys = [environments.folder_for("x", needs, decodes) for decodes in (False, True)]
+    keys = [interpreters.folder_for("x", needs, decodes) for decodes in (False, True)]
     for changed in (replace(needs, python="<3.13"), replace(needs, uv_options=("--no-index",))):
-        keys.append(environments.folder_for("x", changed, True))
+        keys.append(interpreters.folder_for("x", changed, True))
     monkeypatch.setitem(decoders.decoder_requirements(), "pillow", "pillow==1")
-    keys.append(environments.folder_for("x", needs, True))
-    monkeypatch.setattr(environments, "WORKER_PACKAGES", ("numpy",))
-    keys.append(environments.folder_for("x", needs, True))
+    keys.append(interpreters.folder_for("x", needs, True))
+    monkeypatch.setattr(interpreters, "WORKER_PACKAGES", ("numpy",))
+    keys.append(interpreters.folder_for("x", needs, True))
     assert len(set(keys)) == 6
 
 
@@ -241,7 +241,7 @@ def test_a_users_step_keeps_the_gateways_packages(serve, demo, photo, scores, tm
 
 @pytest.mark.parametrize("package", ["pillow==12.0.0", "opencv-python==4.13.0.90"])
 def test_the_decoders_never_displace_a_models_own_packages(package):
-    python = asyncio.run(environments.build("decoding", Requirements((package,)), decodes=True))
+    python = asyncio.run(interpreters.build("decoding", Requirements((package,)), decodes=True))
     listed = subprocess.check_output([python, "-c", _LIST], text=True).lower().split()
     assert package in listed
     assert not any(line.startswith(("opencv-python-headless", "simplejpeg")) for line in listed)
@@ -253,7 +253,7 @@ _LIST = "import importlib.metadata as m; print(*(f'{d.name}=={d.version}' for d 
 @pytest.mark.parametrize("minor", [10, OWN + 1])
 def test_the_documented_call_from_another_python(serve, demo, photo, minor, tmp_path):
     create = ("venv", "--quiet", "--no-project", "--python", f"3.{minor}", str(tmp_path / "venv"))
-    assert asyncio.run(environments.run_uv(tmp_path, *create))
+    assert asyncio.run(interpreters.run_uv(tmp_path, *create))
     outputs = {"scores": {"steps": [{"classify": {"labels": demo / "imagenet.txt"}}]}}
     gateway = serve(
         {"models": {"classify": {"path": demo / "resnet-paddle", "inputs": PICTURE, "outputs": outputs}}}

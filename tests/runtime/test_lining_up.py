@@ -11,9 +11,9 @@ from support.gateway import plain
 from tensorgate.config.document import Document
 from tensorgate.errors import ModelFailed, TimedOut, WorkerDied
 from tensorgate.interface.reader import ARRAYS
-from tensorgate.runtime.calls import Waiter
 from tensorgate.runtime.config_source import ConfigSource
 from tensorgate.runtime.gateway import Gateway
+from tensorgate.runtime.requests import FutureReply
 
 
 def serving(tmp_path, scenario, **settings):
@@ -25,11 +25,11 @@ def serving(tmp_path, scenario, **settings):
         gateway = Gateway(ConfigSource(lambda: document))
         try:
             await gateway.load()
-            batcher = gateway.catalog.models["model"].default.loaded.serving.batcher
+            batcher = gateway.catalog.models["model"].default.loaded.dispatcher.batcher
             batcher.policy.max_seconds = 10
 
             def send(order, width=4):
-                waiter = Waiter()
+                waiter = FutureReply()
                 gateway.find("model").submit(ARRAYS, {"x": np.full((1, width), order, "f")}, waiter)
                 return waiter.future
 

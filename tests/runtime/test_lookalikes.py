@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support.gateway import npy, plain
 from tensorgate import Client, GatewayError
 from tensorgate.formats.v2_grpc import MESSAGES
-from tensorgate.runtime.calls import Job, columns_of
+from tensorgate.runtime.requests import Job, columns_of
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ import pytest
 
 from support.gateway import npy
 from support.interfaces import interface
-from tensorgate.interface.reading_host import ReadingHost
+from tensorgate.interface.decoding_host import DecodingHost
 
 READ = "tensorgate.formats.native:read_body"
 TENSOR = ("float32", ("batch", "width"))
@@ -18,7 +18,7 @@ class Host:
 
 def read_and_predict(model, bodies, max_rows):
     recipe = interface([("x", *TENSOR)], results=[("y", *TENSOR)]).recipe
-    return ReadingHost(Host(model), recipe, {}).read_and_predict(READ, {"content": "file"}, bodies, max_rows)
+    return DecodingHost(Host(model), recipe, {}).read_and_predict(READ, {"content": "file"}, bodies, max_rows)
 
 
 @pytest.mark.parametrize("seed", range(40))

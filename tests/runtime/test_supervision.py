@@ -10,7 +10,7 @@ import pytest
 from models.plain import HANG, SLOW
 from support.gateway import is_running, load_faults, plain, wait_until
 from tensorgate import Client
-from tensorgate.runtime.machine import usable_cores
+from tensorgate.runtime.processes.machine import usable_cores
 
 ROW = [1, 2, 3, 4]
 

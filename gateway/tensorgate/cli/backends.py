@@ -8,7 +8,7 @@ from tensorgate.cli.terminal import fail, print_table
 from tensorgate.errors import LoadError
 from tensorgate.plugin import Backend
 from tensorgate.registry import Registry
-from tensorgate.runtime.environments import default_interpreter, fits_here, folder_for
+from tensorgate.runtime.environments.interpreters import default_interpreter, fits_here, folder_for
 
 
 def run_backends(to_build: Sequence[str]) -> None:

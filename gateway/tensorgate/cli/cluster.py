@@ -25,12 +25,12 @@ log = logging.getLogger(__name__)
 def run_on_cluster(target: str, weights: str | None, server: Mapping[str, Any], address: str) -> None:
     if lacking := missing_extra("ray", "--ray"):
         fail(lacking)
-    from tensorgate.cluster.plan import Plan
+    from tensorgate.cluster.plan import ClusterPlan
     from tensorgate.cluster.session import CannotDeploy, connect, deployed
 
     try:
         source = ConfigSource(partial(read_target, target, weights), server)
-        plan = Plan(source)
+        plan = ClusterPlan(source)
         listening = plan.config.server
         plan.refuse({} if listening.port else {("server", "port"): "every node listens on it, so name one"})
         connect(address)

@@ -10,7 +10,7 @@ from tensorgate.cluster.forwarder import CALLS_PER_REPLICA
 from tensorgate.cluster.ingress import Ingress
 from tensorgate.cluster.keys import SharedKeys
 from tensorgate.cluster.logs import RAY_LOGGING, logging_environ
-from tensorgate.cluster.plan import Plan
+from tensorgate.cluster.plan import ClusterPlan
 from tensorgate.cluster.replica import ModelReplica
 from tensorgate.config.loader import read_target
 from tensorgate.errors import Key, suggest
@@ -49,7 +49,7 @@ def build(args: Mapping[str, Any]) -> serve.Application:
     if "config" not in args:
         raise ValueError("the argument `config` is required: a config file, or one model's path")
     read = partial(read_target, args["config"], args.get("weights"))
-    plan = Plan(ConfigSource(read, {"auth": args.get("auth")}))
+    plan = ClusterPlan(ConfigSource(read, {"auth": args.get("auth")}))
     ingresses = int(args.get("ingress_replicas", 1 if plan.limits_rates else 2))
     faults: dict[Key, str] = {}
     if plan.config.server.auth is None:
@@ -69,7 +69,7 @@ def build(args: Mapping[str, Any]) -> serve.Application:
     return application_for(plan, None, num_replicas=ingresses)
 
 
-def application_for(plan: Plan, keys: SharedKeys | None, **placing: int) -> serve.Application:
+def application_for(plan: ClusterPlan, keys: SharedKeys | None, **placing: int) -> serve.Application:
     """`placing` holds Ray Serve's options for how many ingresses there are, and where."""
     models = {name: _model(plan, name) for name in plan.config.models}
     ingress = serve.deployment(
@@ -86,7 +86,7 @@ def _runtime_env() -> dict[str, Any]:
     return {"env_vars": _ENVIRON | logging_environ()}
 
 
-def _model(plan: Plan, name: str) -> serve.Application:
+def _model(plan: ClusterPlan, name: str) -> serve.Application:
     fewest, most = plan.scaling(name)
     growing = {"min_replicas": fewest, "max_replicas": most, **_AUTOSCALING}
     deployment = serve.deployment(

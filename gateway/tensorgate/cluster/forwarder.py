@@ -13,7 +13,7 @@ from ray.serve.handle import DeploymentHandle
 from tensorgate.cluster.messages import Forwarded, Outcome, Refusal
 from tensorgate.errors import GatewayError, Unavailable, WorkerDied, summarize
 from tensorgate.limits import full_queue
-from tensorgate.runtime.calls import Caller, as_gateway_error
+from tensorgate.runtime.requests import ReplyTo, as_gateway_error
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ _MAX_BYTES_IN_CALL = 8 << 20
 class _Pending:
     request: Forwarded
     size: int
-    caller: Caller
+    reply_to: ReplyTo
     may_retry: bool
 
 
@@ -49,13 +49,13 @@ class Forwarder:
     def queued(self) -> int:
         return len(self._queue)
 
-    def submit(self, request: Forwarded, size: int, caller: Caller) -> None:
+    def submit(self, request: Forwarded, size: int, reply_to: ReplyTo) -> None:
         if not self.replicas:
-            caller.reject(self._no_replica())
+            reply_to.reject(self._no_replica())
         elif refusal := full_queue("model", self._name, len(self._queue), self._queued_bytes):
-            caller.reject(refusal)
+            reply_to.reject(refusal)
         else:
-            self._queue.append(_Pending(request, size, caller, self._retry))
+            self._queue.append(_Pending(request, size, reply_to, self._retry))
             self._queued_bytes += size
             if not self._is_due:
                 self._is_due = True
@@ -65,7 +65,7 @@ class Forwarder:
         """Refuses whatever still waits for a replica."""
         while self._queue:
             for pending in self._take():
-                pending.caller.reject(self._no_replica())
+                pending.reply_to.reject(self._no_replica())
         for call in self._calls:
             call.cancel()
 
@@ -92,7 +92,7 @@ class Forwarder:
         while self._queue and len(batch) < share and size < _MAX_BYTES_IN_CALL:
             pending = self._queue.popleft()
             self._queued_bytes -= pending.size
-            if not pending.caller.gone:
+            if not pending.reply_to.gone:
                 batch.append(pending)
                 size += pending.size
         return batch
@@ -116,9 +116,9 @@ class Forwarder:
         else:
             for pending, outcome in zip(batch, outcomes, strict=True):
                 if isinstance(outcome, Refusal):
-                    pending.caller.reject(GatewayError.from_code(*outcome))
+                    pending.reply_to.reject(GatewayError.from_code(*outcome))
                 else:
-                    pending.caller.resolve(*outcome, 0)
+                    pending.reply_to.resolve(*outcome, 0)
 
     def _send_again(self, batch: list[_Pending]) -> None:
         for pending in reversed(batch):
@@ -128,9 +128,9 @@ class Forwarder:
                 self._queued_bytes += pending.size
             else:
                 message = f"a replica of model '{self._name}' was lost, and may have run this request"
-                pending.caller.reject(WorkerDied(message))
+                pending.reply_to.reject(WorkerDied(message))
 
 
 def _reject_all(batch: list[_Pending], error: GatewayError) -> None:
     for pending in batch:
-        pending.caller.reject(error)
+        pending.reply_to.reject(error)

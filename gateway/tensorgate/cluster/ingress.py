@@ -36,7 +36,7 @@ class ClusterGateway(Gateway):
         super().__init__(SettledSource(config, document))
 
     def make_version(self, name: str, number: str, entry: ModelConfig, pinned: bool = True) -> RemoteVersion:
-        version = RemoteVersion(name, number, entry, self._services, self._housekeeper.room_for)
+        version = RemoteVersion(name, number, entry, self._services, self._memory.room_for)
         return version.connect(self._deployments[name], pinned)
 
     async def load(self) -> None:

@@ -9,8 +9,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from tensorgate.interface.reader import ARRAYS, Reader
-from tensorgate.runtime.calls import Answer, Form
-from tensorgate.runtime.codecs import INLINE_BYTES, import_string
+from tensorgate.runtime.processes.codec_pool import INLINE_BYTES, import_string
+from tensorgate.runtime.requests import BatchResult, RequestMeta
 
 Facts = dict[str, Any]
 
@@ -49,7 +49,7 @@ class Refusal(NamedTuple):
     message: str
 
 
-Outcome = tuple[Answer, Form] | Refusal
+Outcome = tuple[BatchResult, RequestMeta] | Refusal
 
 
 @dataclass(frozen=True)

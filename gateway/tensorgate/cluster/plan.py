@@ -9,7 +9,7 @@ from tensorgate.config.document import ConfigError, Document
 from tensorgate.config.schema import Config
 from tensorgate.config.server import AuthConfig, KeyConfig, ServerConfig
 from tensorgate.errors import Key
-from tensorgate.runtime.catalog import versions_used
+from tensorgate.runtime.catalog.catalog import versions_used
 from tensorgate.runtime.config_source import ConfigSource
 
 _NOT_ON_RAY = {
@@ -60,7 +60,7 @@ class ModelPlan:
         return {part for part in parts if _mark_of(part) in self.key_marks}
 
 
-class Plan:
+class ClusterPlan:
     def __init__(self, source: ConfigSource) -> None:
         """Raises `ConfigError`."""
         self.config = source.read()

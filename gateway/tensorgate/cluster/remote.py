@@ -17,9 +17,9 @@ from tensorgate.cluster.messages import Facts, Forwarded, PlainReader, Report
 from tensorgate.config.schema import ModelConfig
 from tensorgate.errors import summarize
 from tensorgate.interface.reader import Reader
-from tensorgate.runtime.calls import Caller
-from tensorgate.runtime.deadlines import WithDeadline
-from tensorgate.runtime.version import Version
+from tensorgate.runtime.catalog.model_version import ModelVersion
+from tensorgate.runtime.dispatch.deadlines import WithDeadline
+from tensorgate.runtime.requests import ReplyTo
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +75,7 @@ class Deployment:
                 self.counted.setdefault(number, {})[report.replica] = counters
 
 
-class RemoteVersion(Version):
+class RemoteVersion(ModelVersion):
     """Is never loaded here. It forwards requests, and describes all the replicas as one."""
 
     def connect(self, deployment: Deployment, pinned: bool) -> RemoteVersion:
@@ -139,9 +139,9 @@ class _Forward:
     forwarder: Forwarder
     version: str | None
 
-    def submit(self, reader: Reader, body: Any, caller: Caller) -> None:
-        request = Forwarded(self.version, PlainReader.of(reader, body), body, caller.client)
-        self.forwarder.submit(request, reader.size(body), caller)
+    def submit(self, reader: Reader, body: Any, reply_to: ReplyTo) -> None:
+        request = Forwarded(self.version, PlainReader.of(reader, body), body, reply_to.client)
+        self.forwarder.submit(request, reader.size(body), reply_to)
 
 
 def _add(left: Any, right: Any, key: str = "") -> Any:

@@ -14,8 +14,8 @@ from tensorgate.cluster.plan import ModelPlan, SettledSource
 from tensorgate.config.schema import Config
 from tensorgate.config.server import KeyConfig, ServerConfig
 from tensorgate.errors import GatewayError, NotFound
-from tensorgate.runtime.calls import Answer, Form
 from tensorgate.runtime.gateway import Gateway
+from tensorgate.runtime.requests import BatchResult, RequestMeta
 
 log = logging.getLogger(__name__)
 
@@ -39,16 +39,16 @@ class ModelReplica:
             log.error("failed to load, so an earlier version serves: %s", faults)
 
     async def predict(self, requests: list[Forwarded]) -> list[Outcome]:
-        callers = [_Forwarding(request.client) for request in requests]
-        for request, caller in zip(requests, callers, strict=True):
+        recipients = [_Forwarding(request.client) for request in requests]
+        for request, reply_to in zip(requests, recipients, strict=True):
             try:
                 endpoint = self._gateway.find(self._model.name, request.version)
             except NotFound as error:
-                caller.reject(error)
+                reply_to.reject(error)
             else:
-                endpoint.submit(reader_for(request.reader), request.body, caller)
+                endpoint.submit(reader_for(request.reader), request.body, reply_to)
         # If Ray cancels the call, this cancels the futures, and so the callers are gone.
-        return await asyncio.gather(*(caller.outcome for caller in callers))
+        return await asyncio.gather(*(reply_to.outcome for reply_to in recipients))
 
     async def report(self) -> Report:
         versions = self._model.versions
@@ -90,7 +90,7 @@ class _Forwarding:
     def gone(self) -> bool:
         return self.outcome.done()
 
-    def resolve(self, answer: Answer, form: Form, row: int) -> None:
+    def resolve(self, answer: BatchResult, form: RequestMeta, row: int) -> None:
         if not self.gone:  # the batch's other rows may be another ingress's
             own = replace(answer, tensors=answer.select(form, row), alike=False, memo=None)
             self.outcome.set_result((own, replace(form, key=())))

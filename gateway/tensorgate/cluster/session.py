@@ -14,11 +14,11 @@ from tensorgate.cluster.application import application_for
 from tensorgate.cluster.keys import sharing
 from tensorgate.cluster.logs import RAY_LOGGING
 from tensorgate.cluster.messages import Facts
-from tensorgate.cluster.plan import Plan
+from tensorgate.cluster.plan import ClusterPlan
 from tensorgate.cluster.replica import CannotServe
 from tensorgate.config.server import ServerConfig
 from tensorgate.runtime.keyring import Keyring
-from tensorgate.server.door import KEEP_ALIVE_SECONDS
+from tensorgate.server.http.connection_limits import KEEP_ALIVE_SECONDS
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ def connect(address: str) -> None:
 
 
 @contextmanager
-def deployed(plan: Plan, keyring: Keyring) -> Iterator[tuple[list[Facts], str]]:
+def deployed(plan: ClusterPlan, keyring: Keyring) -> Iterator[tuple[list[Facts], str]]:
     """Gives each endpoint's description, and any faults. Afterwards it removes what it deployed."""
     _listen(plan.config.server)
     nodes = sum(node["Alive"] for node in ray.nodes())

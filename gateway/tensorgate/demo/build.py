@@ -15,10 +15,10 @@ from ruamel.yaml import YAML
 
 from tensorgate.cache.entries import ensure, entry_for, hold_enclosing
 from tensorgate.errors import LoadError
-from tensorgate.runtime import hub
-from tensorgate.runtime.children import last_line, run_child
-from tensorgate.runtime.environments import default_interpreter
-from tensorgate.runtime.installer import run_uv
+from tensorgate.runtime.environments.installer import run_uv
+from tensorgate.runtime.environments.interpreters import default_interpreter
+from tensorgate.runtime.loading import hub
+from tensorgate.runtime.processes.commands import last_line, run_child
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from time import perf_counter
 from typing import NamedTuple
 
 
-class Reading(NamedTuple):
+class DecodeTimes(NamedTuple):
     """The seconds that it took to turn a body into tensors."""
 
     parse: float = 0
@@ -15,7 +15,7 @@ class Reading(NamedTuple):
     """The model's own worker read it."""
 
 
-class Run(NamedTuple):
+class RunTimes(NamedTuple):
     """The seconds that a request's batch took in the model, and then in its outputs' steps."""
 
     model: float = 0
@@ -38,7 +38,7 @@ class Span:
     def finish(self, error: str | None = None) -> None:
         self.end, self.error = perf_counter(), error
 
-    def lay_out(self, reading: Reading, run: Run) -> None:
+    def lay_out(self, reading: DecodeTimes, run: RunTimes) -> None:
         """Adds the stages of an answer that has just come. Whatever time they do not explain was waiting."""
         stages = [("parse", reading.parse), ("steps", reading.steps)]
         if run.model:

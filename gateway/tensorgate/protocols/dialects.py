@@ -10,13 +10,13 @@ from tensorgate.formats.compressed import read_compressed
 from tensorgate.interface.reader import Reader
 from tensorgate.limits import MAX_TENSOR_BYTES
 from tensorgate.protocols import v1
-from tensorgate.protocols.http import Dialect, Headers, Plan
+from tensorgate.protocols.http import Dialect, Headers, RequestPlan
 from tensorgate.protocols.paddle import pipeline
 from tensorgate.protocols.rest import dialect as native
 from tensorgate.protocols.v2 import rest as v2
-from tensorgate.runtime.calls import Admission
-from tensorgate.runtime.codecs import import_string
 from tensorgate.runtime.gateway import Gateway
+from tensorgate.runtime.processes.codec_pool import import_string
+from tensorgate.runtime.requests import Admission
 
 # Paddle Serving's /NAME/METHOD matches almost anything, so it comes last.
 _DIALECTS = (native.DIALECT, v2.DIALECT, v1.DIALECT, pipeline.DIALECT)
@@ -32,7 +32,7 @@ def find_dialect(path: str) -> tuple[Dialect, str, str | None] | None:
 
 def plan_request(
     gateway: Gateway, name: str, admission: Admission, dialect: Dialect, query: str, headers: Headers
-) -> Plan:
+) -> RequestPlan:
     check_body_size(gateway, int(headers.get("content-length", 0)))
     wire = dialect.negotiate(query, headers)
     reader, encoding = wire.reader, headers.get("content-encoding", "identity").lower()
@@ -41,7 +41,7 @@ def plan_request(
     elif encoding != "identity":
         raise BadRequest(f"the Content-Encoding {quote(encoding)} is not read; use gzip or deflate")
     watch = gateway.observer.watch(name, dialect.name, headers)
-    return Plan(admission.target, reader, wire, dialect, watch, admission.key_name)
+    return RequestPlan(admission.target, reader, wire, dialect, watch, admission.key_name)
 
 
 async def receive_body(gateway: Gateway, request: HttpRequest) -> bytes:

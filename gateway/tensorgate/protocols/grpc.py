@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from tensorgate.formats.protobuf import Package
 from tensorgate.interface.reader import Reader
-from tensorgate.protocols.replier import Facts, WriteRows
+from tensorgate.protocols.responder import Facts, WriteRows
 from tensorgate.runtime.gateway import Gateway
 from tensorgate.tensors.dtypes import Tensors
 

@@ -11,11 +11,11 @@ from starlette.responses import Response
 from tensorgate.errors import GatewayError
 from tensorgate.formats.json_values import dumps
 from tensorgate.interface.reader import Reader
-from tensorgate.observe.visits import Watch
-from tensorgate.protocols.replier import Facts as Facts
-from tensorgate.protocols.replier import Replier, WriteRows
-from tensorgate.runtime.calls import Endpoint, Target
-from tensorgate.runtime.codecs import Codecs
+from tensorgate.observe.request_record import RecordingOptions
+from tensorgate.protocols.responder import Facts as Facts
+from tensorgate.protocols.responder import Responder, WriteRows
+from tensorgate.runtime.processes.codec_pool import CodecPool
+from tensorgate.runtime.requests import Endpoint, Target
 from tensorgate.tensors.dtypes import Tensors
 
 JSON = "application/json"
@@ -54,7 +54,7 @@ def write_error(error: GatewayError) -> tuple[int, Headers, bytes]:
 
 
 @dataclass(frozen=True, slots=True)
-class Wire:
+class WireFormat:
     """How a request is read and answered, as its query and headers say."""
 
     reader: Reader
@@ -71,30 +71,30 @@ class Dialect:
     name: str
     path: re.Pattern[str]
     """With the groups `name` and `version`."""
-    negotiate: Callable[[str, Headers], Wire]
+    negotiate: Callable[[str, Headers], WireFormat]
     write_error: Callable[[GatewayError], tuple[int, Headers, bytes]] = write_error
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class RequestPlan:
     """All that a request's head decides. It holds for every request with the same head."""
 
     target: Target
     reader: Reader
-    wire: Wire
+    wire: WireFormat
     dialect: Dialect
-    watch: Watch
+    watch: RecordingOptions
     key_name: str | None
 
 
-class Exchange(Replier):
+class HttpResponder(Responder):
     """One request, as the core's caller. A transport supplies the way to send."""
 
     __slots__ = ("gone", "peer", "plan")
-    plan: Plan
+    plan: RequestPlan
     gone: bool
 
-    def __init__(self, peer: tuple[str, int] | None, codecs: Codecs) -> None:
+    def __init__(self, peer: tuple[str, int] | None, codecs: CodecPool) -> None:
         super().__init__(codecs)
         self.peer = peer or ("", 0)
         self.gone = False

@@ -12,7 +12,7 @@ from tensorgate.errors import BadRequest
 from tensorgate.formats.json_values import dumps, jsonable
 from tensorgate.formats.v1 import read_predict
 from tensorgate.interface.reader import Reader
-from tensorgate.protocols.http import Dialect, Facts, Reply, Wire, describe_for, json_response
+from tensorgate.protocols.http import Dialect, Facts, Reply, WireFormat, describe_for, json_response
 from tensorgate.runtime.gateway import Gateway
 from tensorgate.tensors.dtypes import Array, Tensors
 
@@ -64,6 +64,6 @@ def routes(gateway: Gateway) -> list[Route]:
     return [Route("/", alive), Route("/v1/models", models), *statuses]
 
 
-_WIRE = Wire(Reader(read_predict, {}), write_predictions, {})
+_WIRE = WireFormat(Reader(read_predict, {}), write_predictions, {})
 _PATH = re.compile(r"/v1/models/(?P<name>[^/]+?)(?:/(?:versions|labels)/(?P<version>[^/]+))?:predict")
 DIALECT = Dialect("v1", _PATH, lambda query, headers: _WIRE)

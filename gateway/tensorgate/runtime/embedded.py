@@ -8,9 +8,9 @@ import uvloop
 
 from tensorgate.config.document import Document
 from tensorgate.interface.reader import ARRAYS, Reader
-from tensorgate.runtime.calls import Waiter
 from tensorgate.runtime.config_source import ConfigSource
 from tensorgate.runtime.gateway import Gateway
+from tensorgate.runtime.requests import FutureReply
 from tensorgate.tensors.dtypes import Tensors
 
 
@@ -40,7 +40,7 @@ class Embedded:
 
     def predict_together(self, name: str, bodies: Sequence[Any], reader: Reader = ARRAYS) -> list[Tensors]:
         async def call() -> list[Tensors]:
-            waiters = [Waiter() for _ in bodies]
+            waiters = [FutureReply() for _ in bodies]
             for body, waiter in zip(bodies, waiters, strict=True):
                 self.gateway.find(name).submit(reader, body, waiter)
             return await asyncio.gather(*(waiter.future for waiter in waiters))

@@ -9,18 +9,18 @@ from tensorgate.config.document import ConfigError
 from tensorgate.config.schema import Config, ModelConfig
 from tensorgate.errors import BadRequest, Key, NotFound, Unavailable, without_paths
 from tensorgate.interface.reader import Reader
+from tensorgate.observe.request_record import Observer
 from tensorgate.observe.tracing import start_tracing
-from tensorgate.observe.visits import Observer
-from tensorgate.runtime.calls import Caller, Endpoint, Target
-from tensorgate.runtime.catalog import Catalog
-from tensorgate.runtime.codecs import Codecs
+from tensorgate.runtime.catalog.catalog import Catalog
+from tensorgate.runtime.catalog.memory_budget import MemoryManager
+from tensorgate.runtime.catalog.model_version import ModelVersion
 from tensorgate.runtime.config_source import ConfigSource
-from tensorgate.runtime.governor import Governor
 from tensorgate.runtime.keyring import Keyring
-from tensorgate.runtime.loading import Services
-from tensorgate.runtime.memory import Housekeeper
-from tensorgate.runtime.process import worker_environ
-from tensorgate.runtime.version import Version
+from tensorgate.runtime.loading.load import Services
+from tensorgate.runtime.processes.codec_pool import CodecPool
+from tensorgate.runtime.processes.worker_process import worker_environ
+from tensorgate.runtime.requests import Endpoint, ReplyTo, Target
+from tensorgate.runtime.scheduling.autoscaler import Autoscaler
 
 log = logging.getLogger(__name__)
 
@@ -34,18 +34,18 @@ class _Handle:
         self.name = target.partition("@")[0]
         self._gateway = gateway
         self._target = target
-        self.submit: Callable[[Reader, Any, Caller], None] = self._look_up
+        self.submit: Callable[[Reader, Any, ReplyTo], None] = self._look_up
 
     def forget(self) -> None:
         self.submit = self._look_up
 
-    def _look_up(self, reader: Reader, body: Any, caller: Caller) -> None:
+    def _look_up(self, reader: Reader, body: Any, reply_to: ReplyTo) -> None:
         try:
             self.submit = self._gateway.catalog.find(self._target).submit
         except NotFound as error:
-            caller.reject(error)
+            reply_to.reject(error)
         else:
-            self.submit(reader, body, caller)
+            self.submit(reader, body, reply_to)
 
     def for_headers(self, headers: Mapping[str, str]) -> Target:
         route = self._gateway.catalog.routes.get(self.name)
@@ -86,14 +86,14 @@ class Gateway:
         self.keyring.on_change.append(self._keys_changed)
         self._following_keys: asyncio.Task[None] | None = None
         environ = self._environ = worker_environ([key.secret for key in self.keyring.keys])
-        self.codecs = Codecs(environ)
+        self.codecs = CodecPool(environ)
         self.observer = Observer(lambda name: name in self.catalog.endpoints)
         self._tracing = start_tracing()
         self.observer.export = self._tracing.export if self._tracing else None
-        self._services = Services(source.registry, self.codecs, environ, Governor())
+        self._services = Services(source.registry, self.codecs, environ, Autoscaler())
         self._handles: dict[str, _Handle] = {}
-        self._versions: set[Version] = set()
-        self._housekeeper = Housekeeper(lambda: self.catalog)
+        self._versions: set[ModelVersion] = set()
+        self._memory = MemoryManager(lambda: self.catalog)
         self._changing = asyncio.Lock()
         self.catalog = self._catalog_of(config)
 
@@ -131,7 +131,7 @@ class Gateway:
     async def load(self) -> None:
         async with self._changing:
             self._following_keys = asyncio.create_task(self.keyring.follow())
-            self._housekeeper.start()
+            self._memory.start()
             await self.catalog.load(None)
 
     async def reload(self, retry_failed: bool = False) -> list[str]:
@@ -217,17 +217,17 @@ class Gateway:
         if self._following_keys:
             self._following_keys.cancel()
             await asyncio.wait([self._following_keys])
-        await self._housekeeper.stop()
+        await self._memory.stop()
         await asyncio.gather(*(version.close() for version in self._versions))
         await self.codecs.close()
         if self._tracing:
             await asyncio.to_thread(self._tracing.close)
 
-    def make_version(self, name: str, number: str, entry: ModelConfig) -> Version:
-        return Version(name, number, entry, self._services, self._housekeeper.room_for)
+    def make_version(self, name: str, number: str, entry: ModelConfig) -> ModelVersion:
+        return ModelVersion(name, number, entry, self._services, self._memory.room_for)
 
     def _catalog_of(self, config: Config) -> Catalog:
-        def make(name: str, number: str, entry: ModelConfig) -> Version:
+        def make(name: str, number: str, entry: ModelConfig) -> ModelVersion:
             self._versions.add(version := self.make_version(name, number, entry))
             return version
 

@@ -5,8 +5,8 @@ import logging
 from contextlib import aclosing, suppress
 from pathlib import Path
 
-from tensorgate.runtime.files import named_paths
 from tensorgate.runtime.gateway import Gateway
+from tensorgate.runtime.loading.model_files import named_paths
 
 log = logging.getLogger(__name__)
 

@@ -20,11 +20,11 @@ from tensorgate.errors import (
 )
 from tensorgate.fields import read_duration
 from tensorgate.interface.reader import Reader
-from tensorgate.observe.visits import new_id
-from tensorgate.runtime.calls import Admission, Caller, Target
-from tensorgate.runtime.deadlines import WithDeadline
+from tensorgate.observe.request_record import new_id
+from tensorgate.runtime.dispatch.deadlines import WithDeadline
 from tensorgate.runtime.gateway import Gateway
 from tensorgate.runtime.keyring import Key
+from tensorgate.runtime.requests import Admission, ReplyTo, Target
 
 Headers = Mapping[str, str]
 
@@ -66,11 +66,11 @@ class _Metered:
     target: Target
     grant: _Grant
 
-    def submit(self, reader: Reader, body: Any, caller: Caller) -> None:
+    def submit(self, reader: Reader, body: Any, reply_to: ReplyTo) -> None:
         if refusal := self.grant.spend():
-            caller.reject(refusal)
+            reply_to.reject(refusal)
         else:
-            self.target.submit(reader, body, caller)
+            self.target.submit(reader, body, reply_to)
 
 
 class Access:

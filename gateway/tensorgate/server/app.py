@@ -20,7 +20,7 @@ from starlette.types import ASGIApp, Lifespan, Receive, Scope, Send
 from tensorgate.config.loader import read_target
 from tensorgate.errors import GatewayError, MethodNotAllowed, NotFound, quote
 from tensorgate.formats.v2_tensors import HEADER_LENGTH
-from tensorgate.observe.visits import REQUEST_ID, refuse
+from tensorgate.observe.request_record import REQUEST_ID, refuse
 from tensorgate.protocols import v1
 from tensorgate.protocols.dialects import find_dialect
 from tensorgate.protocols.http import LIMITED_KEY, write_error
@@ -32,8 +32,8 @@ from tensorgate.runtime.gateway import Gateway
 from tensorgate.server.access import EVERY_MODEL, Access
 from tensorgate.server.admin import admin_routes
 from tensorgate.server.console import console_routes
+from tensorgate.server.http.predict_route import predict_route
 from tensorgate.server.metrics import metrics_routes
-from tensorgate.server.predict_route import predict_route
 
 _OPEN_PATHS = ("/health/live", "/health/ready", "/v2/health/live", "/v2/health/ready", "/")
 _LISTINGS = (

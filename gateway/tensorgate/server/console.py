@@ -16,8 +16,8 @@ from tensorgate.interface.image_input import ImageInput
 from tensorgate.interface.interface import Interface
 from tensorgate.protocols.dialects import receive_body
 from tensorgate.protocols.http import json_response
-from tensorgate.runtime.codecs import Shared, import_string
 from tensorgate.runtime.gateway import Gateway
+from tensorgate.runtime.processes.codec_pool import InterfaceRef, import_string
 from tensorgate.server.access import Access
 
 _POLICY = (
@@ -58,7 +58,7 @@ def console_routes(gateway: Gateway, access: Access) -> list[BaseRoute]:
             if (key := query.get("input")) is None:
                 shown = await gateway.codecs.ask(None, "run", import_string(show_file), file)
             else:
-                shared = Shared(_interface(gateway, name, query.get("version"), key))
+                shared = InterfaceRef(_interface(gateway, name, query.get("version"), key))
                 shown = await gateway.codecs.ask(shared, "run_with", import_string(show_tensor), key, file)
         return json_response(shown)
 
@@ -74,6 +74,6 @@ def _interface(gateway: Gateway, name: str, number: str | None, key: str) -> Int
         raise BadRequest(f"'{name}' has no steps of its own; ask for one of its models")
     if (loaded := model.versions.get(number or "", model.default).loaded) is None:
         raise Unavailable(f"model '{name}' is not loaded here")
-    if not isinstance(loaded.serving.interface.inputs.get(key), ImageInput):
+    if not isinstance(loaded.dispatcher.interface.inputs.get(key), ImageInput):
         raise NotFound(f"model '{name}' has no image input {quote(key)}")
-    return loaded.serving.interface
+    return loaded.dispatcher.interface

@@ -11,7 +11,7 @@ from starlette.routing import Route
 from tensorgate.observe.meters import SECONDS_BUCKETS
 from tensorgate.protocols.http import json_response
 from tensorgate.runtime.gateway import Gateway
-from tensorgate.runtime.tally import ROWS_BUCKETS, Tally
+from tensorgate.runtime.stats import ROWS_BUCKETS, ModelStats
 
 _VERSION = ("model", "version")
 # Each with its kind, its labels and its help.
@@ -89,24 +89,24 @@ def _of_models(gateway: Gateway) -> Iterator[Sample]:
     for version in catalog.versions():
         facts, labels = version.describe(), (version.name, version.number)
         if "statistics" in facts:
-            tally = Tally(**facts["statistics"])
-            yield from _of_reading(labels, tally)
-            yield "stage_seconds", (*labels, "queue"), tally.queue_seconds
-            yield "stage_seconds", (*labels, "model"), tally.model_seconds
-            yield "batch_rows", labels, _buckets(ROWS_BUCKETS, tally.batches), tally.rows
+            stats = ModelStats(**facts["statistics"])
+            yield from _of_reading(labels, stats)
+            yield "stage_seconds", (*labels, "queue"), stats.queue_seconds
+            yield "stage_seconds", (*labels, "model"), stats.model_seconds
+            yield "batch_rows", labels, _buckets(ROWS_BUCKETS, stats.batches), stats.rows
             yield "queue_requests", labels, facts.get("queued", 0)
             yield "workers", labels, len(facts.get("workers", ()))
             yield "worker_memory_bytes", labels, version.measure()
             yield "worker_restarts", labels, facts.get("restarts", 0)
     for name, pipeline in catalog.pipelines.items():
-        yield from _of_reading((name, "1"), pipeline.tally)
+        yield from _of_reading((name, "1"), pipeline.stats)
 
 
-def _of_reading(labels: tuple[str, str], tally: Tally) -> Iterator[Sample]:
-    yield "model_requests", labels, tally.requests
-    yield "stage_seconds", (*labels, "parse"), tally.parse_seconds
-    yield "stage_seconds", (*labels, "steps"), tally.steps_seconds
-    for kind, count in tally.normalized.items():
+def _of_reading(labels: tuple[str, str], stats: ModelStats) -> Iterator[Sample]:
+    yield "model_requests", labels, stats.requests
+    yield "stage_seconds", (*labels, "parse"), stats.parse_seconds
+    yield "stage_seconds", (*labels, "steps"), stats.steps_seconds
+    for kind, count in stats.normalized.items():
         yield "normalizations", (*labels, kind), count
 
 

@@ -20,10 +20,10 @@ from tensorgate.runtime.gateway import Gateway
 from tensorgate.runtime.watcher import watch
 from tensorgate.server.access import Access
 from tensorgate.server.app import build_app
-from tensorgate.server.door import KEEP_ALIVE_SECONDS, Door
-from tensorgate.server.grpc_messages import MessageReceiver
-from tensorgate.server.heads import Heads
-from tensorgate.server.lane import Lane
+from tensorgate.server.grpc.messages import MessageReceiver
+from tensorgate.server.http.connection_limits import KEEP_ALIVE_SECONDS, ConnectionLimits
+from tensorgate.server.http.fast_path import FastPathProtocol
+from tensorgate.server.http.request_head import HeadParser
 from tensorgate.worker.allocator import keep_freed_memory, return_freed_memory
 
 log = logging.getLogger(__name__)
@@ -54,8 +54,8 @@ async def serve(gateway: Gateway, on_loaded: Callable[[str], bool]) -> None:
     config, access = gateway.config.server, Access(gateway)
     gateway.keyring.takes_new_keys = config.watch
     sockets = [_listen(config, entry.port) for entry in config.all_listeners() if entry.protocol == "http"]
-    door = Door(gateway)
-    server, url = _http_server(gateway, access, door), _url_of(sockets[0], config)
+    limits = ConnectionLimits(gateway)
+    server, url = _http_server(gateway, access, limits), _url_of(sockets[0], config)
     grpc_servers = await _grpc_servers(gateway, access)
     log.info("listening on %s; loading %d model(s)", url, len(gateway.config.models))
     tasks: set[asyncio.Task[Any]] = set()
@@ -89,7 +89,7 @@ async def serve(gateway: Gateway, on_loaded: Callable[[str], bool]) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, stop)
     start(load())
-    start(door.patrol())
+    start(limits.sweep())
     start(_tidy_when_quiet())
     try:
         await server.serve(sockets)
@@ -126,11 +126,11 @@ def _url_of(listener: socket.socket, config: ServerConfig) -> str:
     return f"{'https' if config.tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
 
 
-def _http_server(gateway: Gateway, access: Access, door: Door) -> _Server:
+def _http_server(gateway: Gateway, access: Access, limits: ConnectionLimits) -> _Server:
     tls = gateway.config.server.tls
     config = uvicorn.Config(
         build_app(gateway, access),
-        http=partial(Lane, Heads(gateway, access), door),  # type: ignore[arg-type]
+        http=partial(FastPathProtocol, HeadParser(gateway, access), limits),  # type: ignore[arg-type]
         ws="none",
         lifespan="off",
         log_config=None,
@@ -158,7 +158,7 @@ async def _grpc_servers(gateway: Gateway, access: Access) -> list[Any]:
     for entry in (entry for entry in gateway.config.server.all_listeners() if entry.protocol == "grpc"):
         if lacking := missing_extra("grpc", "gRPC"):
             raise CannotListen(lacking)
-        from tensorgate.server.grpc_server import start_grpc
+        from tensorgate.server.grpc.server import start_grpc
 
         try:
             server, port = await start_grpc(gateway, access, receiver, entry.port, entry.service)

@@ -18,7 +18,7 @@ from tensorgate.errors import GatewayError, LoadError, ModelFailed, OutOfMemory
 from tensorgate.worker.allocator import keep_freed_memory
 from tensorgate.worker.channel import Channel
 from tensorgate.worker.host import ModelHost
-from tensorgate.worker.parent import end_with_parent
+from tensorgate.worker.parent_death import end_with_parent
 
 
 def serve(service_name: str, descriptors: list[int], parent: int) -> None:

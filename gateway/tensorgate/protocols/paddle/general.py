@@ -9,7 +9,7 @@ from tensorgate.formats.json_values import dumps
 from tensorgate.formats.paddle_protobuf import GENERAL_MESSAGES, read_general
 from tensorgate.formats.paddle_values import write_tensor
 from tensorgate.interface.reader import Reader
-from tensorgate.protocols.http import Dialect, Facts, Reply, Wire
+from tensorgate.protocols.http import Dialect, Facts, Reply, WireFormat
 from tensorgate.tensors.dtypes import Tensors
 
 _PROTO = "application/proto"
@@ -31,9 +31,9 @@ def write_reply(facts: Facts, tensors: Tensors) -> Reply:
 
 
 @cache
-def _wire(proto: bool) -> Wire:
+def _wire(proto: bool) -> WireFormat:
     reader = Reader(read_general, {"proto": "yes" * proto}, lambda body: 16 * len(body))
-    return Wire(reader, write_reply, {"proto": proto, "weight": 20})
+    return WireFormat(reader, write_reply, {"proto": proto, "weight": 20})
 
 
 DIALECT = Dialect(

@@ -36,6 +36,6 @@ def _write_error(error: GatewayError) -> tuple[int, http.Headers, bytes]:
     return status if keeps_status else 200, headers, dumps(error_fields(error))
 
 
-_WIRE = http.Wire(Reader(read_json, {}, lambda body: 4 * len(body)), write_json, {"weight": 100})
+_WIRE = http.WireFormat(Reader(read_json, {}, lambda body: 4 * len(body)), write_json, {"weight": 100})
 _PATH = re.compile(rf"/(?!(?:{'|'.join(map(re.escape, RESERVED_NAMES))})/)(?P<name>[^/]+)/[^/]+")
 DIALECT = http.Dialect("paddle", _PATH, lambda query, headers: _WIRE, _write_error)

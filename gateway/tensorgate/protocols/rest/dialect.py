@@ -10,19 +10,19 @@ from tensorgate.errors import BadRequest, quote, suggest
 from tensorgate.formats.json_values import VALUE_OPTIONS
 from tensorgate.formats.native import read_body, reading_cost
 from tensorgate.interface.reader import Reader
-from tensorgate.protocols.http import JSON, Dialect, Headers, Wire
+from tensorgate.protocols.http import JSON, Dialect, Headers, WireFormat
 from tensorgate.protocols.rest.replies import MEDIA_TYPES, NPZ, write_reply, write_rows
 
 _PARAMETERS = ("explain", "outputs", *VALUE_OPTIONS)
 
 
-def _negotiate(query: str, headers: Headers) -> Wire:
+def _negotiate(query: str, headers: Headers) -> WireFormat:
     parameters = dict(parse_qsl(query, keep_blank_values=True)) if query else {}
     for key in parameters.keys() - _PARAMETERS:
         raise BadRequest(f"unknown query parameter {quote(key)}; {suggest(key, _PARAMETERS)}")
     explain = parameters.pop("explain", "false").lower() not in ("false", "0")
     media = _best_media(headers.get("accept", ""))
-    return Wire(
+    return WireFormat(
         body_reader(headers.get("content-type", ""), tuple(parameters.items())),
         write_reply,
         {"media": media, "explain": explain},

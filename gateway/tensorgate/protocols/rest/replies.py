@@ -7,8 +7,8 @@ import numpy as np
 from tensorgate.errors import BadRequest
 from tensorgate.formats.json_values import dumps, jsonable, row_texts
 from tensorgate.protocols.http import JSON, Facts, Reply
-from tensorgate.runtime.calls import Answer, Form
-from tensorgate.runtime.codecs import INLINE_REPLY_BYTES
+from tensorgate.runtime.processes.codec_pool import INLINE_REPLY_BYTES
+from tensorgate.runtime.requests import BatchResult, RequestMeta
 from tensorgate.tensors.dtypes import Array, Tensors, dense, total_bytes
 
 NPY = "application/x-npy"
@@ -45,7 +45,7 @@ def _file(media: str, tensors: Tensors) -> bytes:
     return file.getvalue()
 
 
-def write_rows(answer: Answer, form: Form) -> list[bytes] | tuple[()]:
+def write_rows(answer: BatchResult, form: RequestMeta) -> list[bytes] | tuple[()]:
     """What `write_reply` would give each one-row request of a batch as JSON."""
     if sum(map(total_bytes, answer.tensors.values())) > INLINE_REPLY_BYTES:
         return ()

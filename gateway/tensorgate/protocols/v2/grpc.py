@@ -12,8 +12,8 @@ from tensorgate.interface.reader import BINARY_DISCOUNT, Reader
 from tensorgate.protocols.grpc import Call, Method, Service
 from tensorgate.protocols.v2 import metadata
 from tensorgate.protocols.v2.outputs import for_the_wire
-from tensorgate.runtime.calls import Answer, Form
-from tensorgate.runtime.codecs import INLINE_REPLY_BYTES
+from tensorgate.runtime.processes.codec_pool import INLINE_REPLY_BYTES
+from tensorgate.runtime.requests import BatchResult, RequestMeta
 from tensorgate.tensors.dtypes import Tensors
 
 _KEYLESS = ("ServerLive", "ServerReady")
@@ -32,7 +32,7 @@ def write_infer(facts: dict[str, Any], tensors: Tensors) -> bytes:
     return written
 
 
-def write_rows(answer: Answer, form: Form) -> list[bytes] | tuple[()]:
+def write_rows(answer: BatchResult, form: RequestMeta) -> list[bytes] | tuple[()]:
     """Messages that are joined are merged, so what all the rows share is written once."""
     arrays = {name: answer.tensors[name] for name in form.outputs}
     if any(form.extras[1].values()) or any(array.dtype.kind == "O" for array in arrays.values()):

@@ -6,7 +6,7 @@ from typing import Any
 from tensorgate.errors import Unavailable
 from tensorgate.formats.v2_tensors import DATATYPES
 from tensorgate.runtime.gateway import Gateway
-from tensorgate.runtime.tally import Tally
+from tensorgate.runtime.stats import ModelStats
 
 Json = dict[str, Any]
 
@@ -92,22 +92,22 @@ def statistics(gateway: Gateway, name: str | None = None, version: str | None = 
     listed = []
     for endpoint in [gateway.find(name, version)] if name else gateway.endpoints.values():
         facts = endpoint.describe()
-        tally = Tally(**facts.get("statistics", {}))
+        stats = ModelStats(**facts.get("statistics", {}))
         spans = {
-            "success": (tally.requests, tally.queue_seconds + tally.compute_seconds),
-            "fail": (tally.failures, 0),
-            "queue": (tally.requests, tally.queue_seconds),
-            "compute_infer": (tally.requests, tally.compute_seconds),
-            **dict.fromkeys(("compute_input", "compute_output"), (tally.requests, 0)),
+            "success": (stats.requests, stats.queue_seconds + stats.compute_seconds),
+            "fail": (stats.failures, 0),
+            "queue": (stats.requests, stats.queue_seconds),
+            "compute_infer": (stats.requests, stats.compute_seconds),
+            **dict.fromkeys(("compute_input", "compute_output"), (stats.requests, 0)),
             **dict.fromkeys(("cache_hit", "cache_miss"), (0, 0)),
         }
         listed.append(
             {
                 "name": endpoint.name,
                 "version": facts.get("version", "1"),
-                "last_inference": int(tally.last_run * 1000),
-                "inference_count": tally.rows,
-                "execution_count": tally.runs,
+                "last_inference": int(stats.last_run * 1000),
+                "inference_count": stats.rows,
+                "execution_count": stats.runs,
                 "inference_stats": {
                     key: {"count": count, "ns": int(s * 1e9)} for key, (count, s) in spans.items()
                 },

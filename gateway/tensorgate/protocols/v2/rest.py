@@ -15,7 +15,7 @@ from tensorgate.formats.json_values import dumps, jsonable
 from tensorgate.formats.v2 import read_infer
 from tensorgate.formats.v2_tensors import HEADER_LENGTH, datatype_of, row_shapes, to_raw
 from tensorgate.interface.reader import BINARY_DISCOUNT, Reader
-from tensorgate.protocols.http import JSON, Dialect, Facts, Headers, Reply, Wire, json_response
+from tensorgate.protocols.http import JSON, Dialect, Facts, Headers, Reply, WireFormat, json_response
 from tensorgate.protocols.v2 import metadata
 from tensorgate.protocols.v2.outputs import for_the_wire
 from tensorgate.runtime.gateway import Gateway
@@ -59,7 +59,7 @@ def _is_binary(facts: Facts) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _wire(length: str | None, accepted: str | None) -> Wire:
+def _wire(length: str | None, accepted: str | None) -> WireFormat:
     reader = Reader(read_infer, {})
     if length is not None:
         if not (length.isascii() and length.isdigit() and len(length) < 19):
@@ -68,10 +68,12 @@ def _wire(length: str | None, accepted: str | None) -> Wire:
             read_infer, {"length": length}, lambda body: int(length) + len(body) // BINARY_DISCOUNT
         )
     # Most HTTP libraries offer a list of encodings unasked, and compressing tensors rarely pays.
-    return Wire(reader, write_infer, {"encoding": accepted if accepted in _WINDOW_BITS else None}, _is_binary)
+    return WireFormat(
+        reader, write_infer, {"encoding": accepted if accepted in _WINDOW_BITS else None}, _is_binary
+    )
 
 
-def _negotiate(query: str, headers: Headers) -> Wire:
+def _negotiate(query: str, headers: Headers) -> WireFormat:
     return _wire(headers.get(HEADER_LENGTH), headers.get("accept-encoding"))
 
 

@@ -1,0 +1,1 @@
+"""One request's way through one loaded model, from its body to its outputs."""

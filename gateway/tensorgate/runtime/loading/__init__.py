@@ -1,0 +1,1 @@
+"""Turning a model's config entry into running workers."""

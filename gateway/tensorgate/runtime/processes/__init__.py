@@ -1,0 +1,1 @@
+"""Starting, calling and supervising child processes."""

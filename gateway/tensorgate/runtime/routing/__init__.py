@@ -1,0 +1,1 @@
+"""Routes and pipelines: names that answer through other names."""

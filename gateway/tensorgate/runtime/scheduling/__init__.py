@@ -1,0 +1,1 @@
+"""Which requests run together, when, and on how many workers and threads."""
