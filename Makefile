@@ -6,7 +6,7 @@ BIN := .venv/bin
 SEARCH_PATH = $(shell { ls -d "$${PYENV_ROOT:-$$HOME/.pyenv}"/versions/*/bin; echo "$$PATH" | tr : '\n'; } \
 	2>/dev/null | grep -v '/shims/*$$' | paste -sd: -)
 
-.PHONY: demo test soak lint bench install
+.PHONY: demo test soak lint bench protos install
 
 demo: install
 	$(BIN)/tensorgate demo $(ARGS)
@@ -24,6 +24,9 @@ lint: install
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
+
+protos: install
+	cd gateway/tensorgate/formats/proto && $(CURDIR)/$(BIN)/python -m grpc_tools.protoc -I. -odescriptors.binpb *.proto
 
 # uv finds the Python that .python-version names, or downloads it.
 install: $(UV)

@@ -34,9 +34,7 @@ if __name__ == "__main__":  # a gateway that counts nothing
     from tensorgate.observe.request_record import RequestRecord
     from tensorgate.runtime.stats import ModelStats
 
-    RequestRecord.arrive = lambda self, w: setattr(self, "watch", w)
+    RequestRecord.begin = lambda self, options: setattr(self, "recording", options)
     RequestRecord.count_answer = RequestRecord.count_encoding = lambda *arguments: None
-    ModelStats.count_reading = lambda *arguments: None
-        None
-    )
+    ModelStats.count_decoding = lambda *arguments: None
     main(sys.argv[1:])

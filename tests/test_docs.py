@@ -3,6 +3,7 @@
 import ast
 import json
 import os
+import pkgutil
 import re
 import shutil
 import subprocess
@@ -46,6 +47,16 @@ def test_links_and_anchors_resolve(page):
 def test_the_readme_links_every_page_of_the_manual():
     readme = (ROOT / "README.md").read_text()
     assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name}" not in readme] == []
+
+
+def test_the_architecture_page_names_real_files_and_functions():
+    text, source = prose(ROOT / "docs/architecture.md"), ROOT / "gateway/tensorgate"
+    for path in re.findall(r"`(\w+/[\w/.]*)`", text):
+        assert (source / path).exists() or (ROOT / path).exists(), path
+    steps = re.findall(r"\| `([\w/]+)\.py`, `([\w.]+)` \|", text)
+    assert len(steps) > 15
+    for module, name in steps:
+        assert callable(pkgutil.resolve_name(f"tensorgate.{module.replace('/', '.')}:{name}"))
 
 
 def flags_of(command):

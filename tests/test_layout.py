@@ -2,6 +2,7 @@
 
 import ast
 import asyncio
+import re
 import subprocess
 import sys
 import tomllib
@@ -12,6 +13,7 @@ from itertools import pairwise
 import pytest
 
 from support import ROOT
+from tensorgate import plugin, runner
 from tensorgate.config.schema import OLDEST_WORKER_MINOR
 from tensorgate.plugin import Requirements
 from tensorgate.runtime.environments.decoders import OLDEST_DECODING_MINOR
@@ -55,13 +57,38 @@ def test_packages_form_no_cycle(uses):
         pytest.fail("; ".join(steps))
 
 
+RUNTIME_LAYERS = ("catalog", "loading", "routing", "dispatch", "scheduling", "environments", "processes")
+
+
+def test_the_runtimes_folders_import_only_those_after_them(imports):
+    pairs = {
+        (module.split(".")[1], name.split(".")[2])
+        for module, name in imports
+        if module.startswith("runtime.") and name.startswith("tensorgate.runtime.")
+    }
+    assert {folder.name for folder in (GATEWAY / "runtime").glob("[!_]*/")} == {*RUNTIME_LAYERS}
+    place = RUNTIME_LAYERS.index
+    assert {
+        pair for pair in pairs if {*pair} <= {*RUNTIME_LAYERS} and place(pair[0]) > place(pair[1])
+    } == set()
+
+
 def test_the_gateway_imports_no_backend_and_no_framework(imports):
     frameworks = ("tensorgate_", "paddle", "oneflow", "onnx", "openvino")
     found = {module for module, name in imports if name.startswith(frameworks)}
     assert {module for module in found if not module.startswith("demo.scripts.")} == set()
 
 
-WORKER_TIER = ("__init__.py", "errors.py", "runner.py", "tensors", "worker")
+WORKER_TIER = (
+    "__init__.py",
+    "errors.py",
+    "records.py",
+    "runner.py",
+    "tuning.py",
+    "tensors",
+    "usercode",
+    "worker",
+)
 DECODING_TIER = ("fields.py", "limits.py", "contract", "formats", "interface", "pictures", "steps")
 WORKER_LIBRARIES = {"numpy", "ml_dtypes"}
 DECODING_LIBRARIES = {
@@ -124,6 +151,24 @@ def test_the_worker_tier_imports_only_numpy():
 def test_the_runners_import_only_the_worker_tier_and_their_frameworks():
     libraries = {*WORKER_LIBRARIES, *FRAMEWORKS, "google", "safetensors"}
     assert strays(runner_files(), files_of(WORKER_TIER), libraries) == set()
+
+
+def test_our_backends_use_only_the_public_api():
+    public = {f"{module.__name__}.{name}" for module in (plugin, runner) for name in module.__all__}
+    files = [file for folder in ("backends", "plugins") for file in (ROOT / folder).rglob("*.py")]
+    used = {
+        (file.name, name)
+        for file in files
+        for name in imported_by(file)
+        if name.split(".")[0] == "tensorgate"
+    }
+    assert len(used) > 100
+    assert {(file, name) for file, name in used if name not in public} == set()
+
+
+def test_the_public_api_is_documented():
+    page = (ROOT / "docs" / "plugins.md").read_text()
+    assert [name for name in (*plugin.__all__, *runner.__all__) if not re.search(rf"\b{name}\b", page)] == []
 
 
 def test_the_decoding_tier_imports_only_the_worker_tier_and_the_decoders():

@@ -33,7 +33,7 @@ _USER_STEP = r"\.py:"
 
 
 def config_schema(steps: Mapping[str, type[Step]]) -> Schema:
-    """`steps` are the registered ones, by name."""
+    """Builds the schema, with the registered steps."""
     classes: list[type[Section]] = [Config, *dict.fromkeys(steps.values())]
     references, document = models_json_schema(
         [(cls, "validation") for cls in classes], schema_generator=_AsWritten
@@ -129,7 +129,7 @@ class _AsWritten(GenerateJsonSchema):
 
 
 def _short_forms(cls: type[Section], mapping: Schema) -> Iterator[Schema]:
-    """Found by asking `expand`, so that a plugin's step needs no description of its own."""
+    """Finds a section's short forms by asking `expand`, so that a plugin's step needs no description."""
     for value in (None, True, "none"):
         with suppress(ValueError):
             expanded = cls.expand(value)
@@ -163,7 +163,7 @@ def _text(pattern: str) -> Schema:
 
 
 def _any_case(words: Iterable[str]) -> str:
-    """JSON Schema's patterns have no flags."""
+    """Returns a pattern for the words in any letter case, as JSON Schema's patterns have no flags."""
     return "|".join(re.sub("[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", w) for w in words)
 
 
@@ -173,7 +173,7 @@ def _summary(cls: type) -> str:
 
 @cache
 def _field_docstrings(cls: type) -> dict[str, str]:
-    """Pydantic can read these too, but it would do so at import, in every process."""
+    """Reads the fields' docstrings. Pydantic could, but it would do so at import, in every process."""
     found: dict[str, str] = {}
     for base in cls.__bases__:
         found |= _field_docstrings(base) if issubclass(base, Section) else {}

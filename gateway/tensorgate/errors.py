@@ -5,7 +5,10 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import ClassVar
+
+from tensorgate.records import Record
 
 MAX_MESSAGE_BYTES = 700
 
@@ -27,7 +30,7 @@ class GatewayError(Exception):
         return cls._by_code.get(code, GatewayError)(message)
 
     def within(self, context: str) -> GatewayError:
-        """The same error, with the input or stage that it belongs to in front."""
+        """Returns the same error, with the input or stage that it belongs to in front."""
         return type(self)(f"{context}: {self}")
 
     @property
@@ -35,6 +38,21 @@ class GatewayError(Exception):
         if not (text := str(self)[:MAX_MESSAGE_BYTES]).isprintable():
             text = "".join(c if c.isprintable() else "?" for c in text)
         return text.encode()[:MAX_MESSAGE_BYTES].decode(errors="ignore")
+
+
+@dataclass
+class Refusal(Record):
+    """A `GatewayError` on its way from one process to another."""
+
+    code: str
+    message: str
+
+    @classmethod
+    def of(cls, error: GatewayError) -> Refusal:
+        return cls(error.code, error.message)
+
+    def as_error(self) -> GatewayError:
+        return GatewayError.from_code(self.code, self.message)
 
 
 class BadInput(GatewayError):
@@ -120,7 +138,7 @@ class HeadTooLarge(GatewayError):
 
 
 class ClientLeft(GatewayError):
-    """Only ever counted, since no one is there to be told."""
+    """The client has gone. This is only ever counted, since no one is there to be told."""
 
     status = 499
     code = "client_left"
@@ -142,7 +160,7 @@ class Declined(ModelFailed):
 
 
 class RowsMixed(ModelFailed):
-    """A row's answer in a batch was not its answer alone. No client is told this: the batch is rerun."""
+    """A batch's outputs are not its requests' own, row by row. No client is told this code."""
 
     code = "rows_mixed"
 
@@ -177,13 +195,13 @@ class LoadError(Exception):
 
 
 def quote(text: object) -> str:
-    """A client's word as it may appear in a message: quoted and short."""
+    """Returns a client's word as it may appear in a message: quoted and short."""
     word = str(text)
     return repr(word if len(word) <= 40 else word[:40] + "...")
 
 
 def suggest(word: object, choices: Iterable[str]) -> str:
-    """The nearest valid spelling of `word`, or else what there is to choose from."""
+    """Returns the nearest valid spelling of `word`, or else what there is to choose from."""
     names = {name.lower(): name for name in choices}
     if near := difflib.get_close_matches(str(word)[:100].lower(), names, n=1):
         return f"did you mean '{names[near[0]]}'?"
@@ -196,10 +214,10 @@ def suggest(word: object, choices: Iterable[str]) -> str:
 
 
 def without_paths(text: str) -> str:
-    """`text` with each absolute path cut down to its last part."""
+    """Cuts each absolute path in `text` down to its last part."""
     return re.sub(r"(?<![\w:/.])/(?:[^\s/'\"]+/)+", "", text)
 
 
 def summarize(error: BaseException) -> str:
-    """An exception in one line, for the operator."""
+    """Returns an exception in one line, for the operator."""
     return f"{type(error).__name__}: " + str(error).strip().partition("\n")[0][:300]

@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 
 
 def missing_extra(extra: str, feature: str) -> str | None:
-    """Names the packages themselves, which is right wherever tensorgate was installed from."""
+    """Returns what to install if an extra is missing. It names the packages, which is right anywhere."""
     if not (missing := _missing("tensorgate", extra)):
         return None
     from uv import find_uv_bin  # an environment that uv has made has no pip

@@ -36,7 +36,7 @@ class Section(BaseModel):
 
     @classmethod
     def expand(cls, value: Any) -> Any:
-        """The full mapping for a shorter way to write this section."""
+        """Returns the full mapping for a shorter way to write this section."""
         return {} if value is None else value
 
     @model_validator(mode="wrap")
@@ -92,7 +92,7 @@ def read_duration(value: Any) -> float:
 
 
 def split_attribute(location: str) -> tuple[str, str | None]:
-    """The two parts of `file.py:name`. Any other location has no name."""
+    """Returns the two parts of `file.py:name`. Any other location has no name."""
     file, _, attribute = location.rpartition(":")
     return (file, attribute) if file and attribute.isidentifier() else (location, None)
 

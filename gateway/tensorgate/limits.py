@@ -27,17 +27,17 @@ ORDINARY_PIXELS = 50_000_000
 """Larger pictures are decoded one at a time."""
 
 pixel_allowance = ContextVar("pixel_allowance", default=MAX_PIXELS)
-"""Lower in a process that passes larger pictures on to another."""
+"""The most pixels that this process decodes. It is lower where larger pictures are passed on."""
 
 
 class TooManyPixels(TooLarge):
-    """Within the limit, but not for this process just now. No client is told this."""
+    """A picture is within the limit, but too large for this process. No client is told this."""
 
     code = "too_many_pixels"
 
 
 def check_count(count: int, things: str, limit: int) -> None:
-    """Comes before the things are built, each of which costs far more than its text."""
+    """Refuses too many things, before they are built: each costs far more than its text."""
     if count > limit:
         raise TooLarge(f"the request has {count} {things} or more; the limit is {limit}")
 
@@ -49,7 +49,7 @@ def check_pixels(subject: str, height: int, width: int) -> None:
 
 
 def full_queue(kind: str, name: str, requests: int, size: int) -> Overloaded | None:
-    """The refusal for one more request, if this many of this size are waiting already."""
+    """Returns the refusal for one more request, if this many of this size are waiting already."""
     if requests < MAX_QUEUED and size < MAX_QUEUED_BYTES:
         return None
     limit = f"{MAX_QUEUED} requests or {MAX_QUEUED_BYTES >> 20} MiB"

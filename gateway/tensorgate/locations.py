@@ -15,7 +15,7 @@ def cache_folder() -> Path:
 
 
 def download(location: str) -> Path:
-    """The local copy of `hf://owner/repo[@revision][/file or folder]`. Of `a|b`, the first that exists."""
+    """Downloads `hf://owner/repo[@revision][/file or folder]`. Of `a|b`, it takes the first that exists."""
     from huggingface_hub import snapshot_download, try_to_load_from_cache
 
     owner, _, rest = location.partition("://")[2].partition("/")

@@ -79,23 +79,23 @@ class Backend:
     """A path such as `scheme://name` names one of this backend's models, and is no file."""
 
     def requirements_for(self, source: ModelSource) -> Requirements:
-        """Override this where some models need more, such as a GPU build."""
+        """Returns what one model needs. Override this where some need more, such as a GPU build."""
         return self.requirements
 
     def recognize(self, path: Path) -> int:
-        """How sure this backend is that `path` is one of its models: 0 for not, and the highest wins."""
+        """Returns how sure it is that `path` is one of its models: 0 for not, and the highest wins."""
         return 0
 
     def files(self, source: ModelSource) -> list[Path]:
-        """All that the model is made of. Its workers get copies, and a change to one reloads it."""
+        """Lists all that the model is made of. Its workers get copies, and a change to one reloads it."""
         return source.files()
 
     def suggest_config(self, source: ModelSource, signature: Signature) -> dict[str, Any]:
-        """`inputs` and `outputs` from files beside the model, for a config entry that has neither."""
+        """Reads `inputs` and `outputs` from files beside the model, for a config entry that has neither."""
         return {}
 
     def obstacle(self) -> str | None:
-        """Why no environment could run this backend on this machine, if none could."""
+        """Returns why no environment could run this backend on this machine, if none could."""
         return None
 
 

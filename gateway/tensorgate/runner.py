@@ -10,25 +10,25 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from tensorgate.errors import BadInput, LoadError, summarize
-from tensorgate.tensors.dtypes import Array, Tensors
-from tensorgate.tensors.samples import FREE_SIZES, infer_specs, sample_tensors
-from tensorgate.tensors.spec import Signature, TensorSpec, name_axes
+from tensorgate.errors import BadImage, BadInput, BadValue, LoadError, suggest, summarize
+from tensorgate.tensors.dtypes import DTYPES, INTEGERS, Array, Tensors, numpy_dtype, objects
+from tensorgate.tensors.extremes import with_signs
+from tensorgate.tensors.graphs import Node, hints_for
+from tensorgate.tensors.mixing import Operation, find_mixing, spans_batch
+from tensorgate.tensors.samples import FREE_SIZES, difference, infer_specs, rounding_allowance, sample_tensors
+from tensorgate.tensors.spec import BATCH, Signature, TensorSpec, name_axes
+from tensorgate.usercode.scripts import import_file, load_attribute, name_outputs, to_array
 
-__all__ = [
-    "Array",
-    "BadInput",
-    "Declared",
-    "LoadError",
-    "ModelSource",
-    "Runner",
-    "Signature",
-    "TensorSpec",
-    "Tensors",
-    "discover_outputs",
-    "name_axes",
-    "output_specs",
-]
+# In the groups of docs/plugins.md.
+__all__ = [  # noqa: RUF022
+    "Runner", "ModelSource", "Declared",
+    "Signature", "TensorSpec", "BATCH", "name_axes", "output_specs", "discover_outputs",
+    "Array", "Tensors", "DTYPES", "INTEGERS", "numpy_dtype", "objects",
+    "LoadError", "BadInput", "BadValue", "BadImage", "suggest",
+    "import_file", "load_attribute", "name_outputs", "to_array",
+    "sample_tensors", "FREE_SIZES", "with_signs", "difference", "rounding_allowance",
+    "Node", "hints_for", "Operation", "find_mixing", "spans_batch",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class ModelSource:
     gpu: int | None = None
     """The CUDA device to run on. A runner that cannot use it must refuse to load."""
     scheme: str | None = None
-    """For a path `scheme://name`, whose name is in `attribute`."""
+    """The scheme of a path `scheme://name`, whose name is in `attribute`."""
     precision: str = "f32"
     converted: bool = False
     """The files were made from another framework's model, whose contract stays in force."""
@@ -90,7 +90,7 @@ class ModelSource:
         return self.scheme is None and self.path.suffix == ".py"
 
     def only_file(self, *suffixes: str) -> Path:
-        """`path`, or if that is a folder, its one file with the first of these suffixes that it has."""
+        """Returns `path`, or a folder's one file with the first of these suffixes that it has."""
         for suffix in suffixes if self.path.is_dir() else ():
             if len(files := sorted(self.path.glob(f"*{suffix}"))) > 1:
                 names = ", ".join(file.name for file in files)
@@ -100,14 +100,14 @@ class ModelSource:
         return self.path
 
     def files(self) -> list[Path]:
-        """The files that the model is made of, as far as can be told without loading it."""
+        """Returns the files that the model is made of, as far as can be told without loading it."""
         found = [] if self.scheme else _with_companions(self.path, [])
         roots = [*found, *filter(None, [self.weights])]
         files = (file for root in roots for file in (root.rglob("*") if root.is_dir() else [root]))
         return sorted({file for file in files if file.is_file() and "__pycache__" not in file.parts})
 
     def input_specs(self) -> tuple[TensorSpec, ...]:
-        """The inputs of a model whose files do not describe them."""
+        """Returns the inputs of a model whose files do not describe them."""
         specs = tuple(spec for declared in self.inputs if (spec := declared.as_spec()))
         if not specs or len(specs) < len(self.inputs):
             raise LoadError(
@@ -119,7 +119,7 @@ class ModelSource:
 
 
 def _with_companions(path: Path, found: list[Path]) -> list[Path]:
-    """A script comes with the neighbours that it imports, and another file with those that share its stem."""
+    """Lists a script with the neighbours that it imports, or another file with those of its stem."""
     if path.suffix != ".py" or not path.is_file():
         return [path] if path.is_dir() else [path, *path.parent.glob(f"{glob.escape(path.stem)}.*")]
     found.append(path)
@@ -162,7 +162,7 @@ class Runner(ABC):
 def output_specs(
     source: ModelSource, predict: Callable[[Tensors], Tensors], inputs: Sequence[TensorSpec]
 ) -> tuple[TensorSpec, ...]:
-    """The outputs as the config declares them. The model is run only to learn what the config leaves out."""
+    """Returns the outputs as the config declares them, and runs the model to learn what it leaves out."""
     declared = {tensor.name: tensor for tensor in source.outputs}
     specs = tuple(spec for tensor in declared.values() if (spec := tensor.as_spec()))
     if specs and len(specs) == len(declared):
@@ -178,7 +178,7 @@ def output_specs(
 def discover_outputs(
     predict: Callable[[Tensors], Tensors], inputs: Sequence[TensorSpec]
 ) -> tuple[TensorSpec, ...]:
-    """The outputs of a model that does not describe them, found by running it on made-up inputs."""
+    """Returns the outputs of a model that does not describe them, found by running it on made-up inputs."""
     runs: list[tuple[int, Tensors]] = []
     failures: list[Exception] = []
     for rows in (1, 2):

@@ -55,7 +55,7 @@ def _gateway(entry: Mapping[str, Any]) -> Embedded:
 
 
 class BackendConformance:
-    """Subclass it as `Test...`, with a class-scoped fixture `case`."""
+    """The tests that every backend should pass. Subclass it as `Test...`, with a class fixture `case`."""
 
     @pytest.fixture(scope="class")
     @classmethod
@@ -86,10 +86,9 @@ class BackendConformance:
 
     def test_the_signature_describes_the_outputs(self, served: Embedded, case: Case) -> None:
         found = served.predict("model", case.inputs)
-        for name, spec in served.gateway.find("model").describe()["outputs"].items():
-            assert found[name].dtype.name == spec["dtype"]
-            sizes = zip(spec["shape"], found[name].shape, strict=True)
-            assert all(isinstance(dim, str) or dim == size for dim, size in sizes)
+        for name, spec in served.contract("model").outputs.items():
+            assert found[name].dtype.name == spec.dtype
+            assert spec.admits(found[name].shape)
 
     def test_what_does_not_fit_is_refused_and_harms_nothing(self, served: Embedded, case: Case) -> None:
         for name, array in case.inputs.items():
@@ -99,7 +98,9 @@ class BackendConformance:
         case.check(served.predict("model", case.inputs))
 
     def test_a_killed_worker_is_replaced(self, served: Embedded, case: Case) -> None:
-        os.kill(served.gateway.find("model").describe()["workers"][0], signal.SIGKILL)
+        running = served.status("model").running
+        assert running is not None
+        os.kill(running.workers[0], signal.SIGKILL)
         case.check(served.predict("model", case.inputs))
 
     def test_truncated_files_fail_the_load(self, case: Case, tmp_path: Path) -> None:
@@ -116,7 +117,7 @@ class BackendConformance:
             pass
 
     def test_the_gateway_half_imports_no_runner(self, served: Embedded) -> None:
-        backend = served.gateway.registry.backends[served.gateway.find("model").describe()["backend"]]
+        backend = served.gateway.registry.backends[served.status("model").backend or ""]
         module = backend.runner.partition(":")[0]
         script = f"{_DISCOVER}; sys.exit({module!r} in sys.modules)"
         assert subprocess.call([sys.executable, "-c", script]) == 0

@@ -98,7 +98,8 @@ def test_an_id_outside_the_embedding_is_refused(gateway, word):
 
 def test_only_independent_rows_are_batched(gateway):
     batched = {name: gateway.describe(name)["batching"]["enabled"] for name in NAMES}
-    assert batched == {name: name != "centre" for name in NAMES}
+    # Made-up ids fall outside the tables of those that compute theirs, so nothing is proven of them.
+    assert batched == {name: name not in ("centre", *COMPUTE_IDS) for name in NAMES}
 
 
 def test_sequences_are_ragged_lists_and_an_unneeded_label_is_not_required(serve, paddle_zoo):

@@ -12,7 +12,6 @@ import struct
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from types import SimpleNamespace
 from typing import NamedTuple
 
 import httpx
@@ -39,9 +38,11 @@ from tensorgate.pictures.files import decode_picture
 from tensorgate.protocols import v1
 from tensorgate.protocols.paddle import general, pipeline
 from tensorgate.protocols.paddle import grpc as paddle_grpc
+from tensorgate.protocols.responder import ReplyMeta
 from tensorgate.protocols.v2 import grpc as v2_grpc
 from tensorgate.protocols.v2 import rest as v2_rest
 from tensorgate.runtime.dispatch.bulk_decoder import BulkDecoder
+from tensorgate.runtime.dispatch.jobs import TensorJob
 from tensorgate.steps.labels import read_labels
 from tensorgate.tensors.dtypes import numpy_dtype
 from tensorgate.tensors.spec import Signature, TensorSpec
@@ -138,8 +139,10 @@ def serve(choice, read, body, options=None, write=None):
             for name, spec in model.tensors.items():
                 assert_fits(spec, part[name])
         if write:
-            facts = {"model": "m", "version": "1", "encoding": None, "proto": False}
-            write({**facts, "extras": prepared.extras}, {"y": prepared.parts[0]["x"]})
+            write(
+                ReplyMeta("m", "1", prepared.meta, {"encoding": None, "proto": False}),
+                {"y": prepared.parts[0]["x"]},
+            )
 
 
 def _same_json(ours, theirs):
@@ -161,35 +164,34 @@ def json_text(_, data):
         assert _same_json(parse_json(data, exact=True), json.loads(data, parse_constant=str))
 
 
-_LOOKALIKES = [b'{"inputs":[[1,2],[3,4]]}', b'{"inputs":{"x":{"data":[1,2],"dtype":"int8"}}}']
+_ALIKE = [b'{"inputs":[[1,2],[3,4]]}', b'{"inputs":{"x":{"data":[1,2],"dtype":"int8"}}}']
 _LOOP = asyncio.new_event_loop()
 
 
-@target(*_LOOKALIKES, b'{"inputs": [[1.5e1, -2], [0.25, 9007199254740993]]}', variations=2)
-def lookalikes(choice, data):
+@target(*_ALIKE, b'{"inputs": [[1.5e1, -2], [0.25, 9007199254740993]]}', variations=2)
+def bulk_decoding(choice, data):
     """Whatever the shortcut reads, the general path reads alike, and a neighbour is not affected."""
     model, jobs, passed_on = INTERFACES[choice], [], []
 
     def alone(body):
         request = native.read_body(body, {"content": "unknown"}, model)
-        return request, model.prepare(request).parts[0]["x"]
+        prepared = model.prepare(request)
+        return request, TensorJob.of(None, prepared.parts[0], prepared.meta)
 
     async def together():
         shortcut = BulkDecoder(model, jobs.extend, lambda *call: passed_on.append(call))
-        for known in _LOOKALIKES:
-            request, array = alone(known)
-            shortcut.learn(None, known, request, SimpleNamespace(arrays=(array,), form=SimpleNamespace()))
-        for body in sent:
-            shortcut.submit(None, body, body)
+        for known in _ALIKE:
+            shortcut.learn(None, known, *alone(known))
+        passed_on.extend(body for body in sent if not shortcut.accepts(None, body, body))
         for _ in range(2):
             await asyncio.sleep(0)
 
-    sent = (data, *_LOOKALIKES, data)
+    sent = (data, *_ALIKE, data)
     _LOOP.run_until_complete(together())
     assert len(jobs) + len(passed_on) == len(sent)
     assert jobs
     for job in jobs:
-        np.testing.assert_array_equal(job.arrays[0], alone(job.caller)[1], strict=True)
+        np.testing.assert_array_equal(job.tensors["x"], alone(job.reply_to)[1].tensors["x"], strict=True)
 
 
 @target("1, 2.5; -3e2, nan\n007, .5", "18446744073709551615, 1", variations=4)

@@ -80,7 +80,7 @@ def verdicts(folder, models):
     for start in range(0, len(names), 6):
         group = {name: models[name] for name in names[start : start + 6]}
         with Embedded(Document("", folder, {"models": group})) as served:
-            found |= {name: served.gateway.find(name).describe()["batching"] for name in group}
+            found |= {name: served.status(name).as_json()["batching"] for name in group}
     return found
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tensorgate.config.schema import ModelConfig
 from tensorgate.contract.request import Request, Value
-from tensorgate.interface.interface import Interface
+from tensorgate.interface.interface import Interface, InterfaceSpec
 from tensorgate.registry import Registry
 from tensorgate.tensors.spec import TensorSpec
 
@@ -16,8 +16,9 @@ def interface(tensors, inputs=None, results=(("y", "float32", ("batch", 1)),), o
     entry = ModelConfig.model_validate(written, context={"base": Path(), "steps": STEPS})
     specs = {"inputs": tensors, "outputs": results}
     signature = {side: [vars(TensorSpec(*spec)) for spec in listed] for side, listed in specs.items()}
-    recipe = {"signature": {**signature, "aliases": {}}, **entry.model_dump(mode="json", exclude_unset=True)}
-    return Interface(recipe | Interface(recipe, STEPS).try_out([]), STEPS)
+    sides = entry.model_dump(mode="json", exclude_unset=True, include={"inputs", "outputs"})
+    draft = Interface(InterfaceSpec({**signature, "aliases": {}}, **sides), STEPS)
+    return Interface(draft.try_out([]), STEPS)
 
 
 def prepared(interface, **values):

@@ -9,8 +9,7 @@ import oneflow as flow
 import onnx
 from oneflow_onnx.oneflow2onnx.util import export_onnx_model
 
-from tensorgate.runner import LoadError, ModelSource, Signature
-from tensorgate.tensors.samples import sample_tensors
+from tensorgate.runner import LoadError, ModelSource, Signature, sample_tensors
 from tensorgate_oneflow import guards, tensors
 from tensorgate_oneflow.modules import build_module, caller
 from tensorgate_oneflow.runner import kind_of, with_script_arguments

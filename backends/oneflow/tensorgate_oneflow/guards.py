@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 import oneflow as flow
 
-from tensorgate.errors import BadValue
-from tensorgate.runner import Array, Tensors, TensorSpec
-from tensorgate.tensors.samples import FREE_SIZES, sample_tensors
+from tensorgate.runner import FREE_SIZES, Array, BadValue, Tensors, TensorSpec, sample_tensors
 from tensorgate_oneflow.network import Network
 from tensorgate_oneflow.tensors import Tensor
 
@@ -33,7 +31,7 @@ _trials: list[_Trial] = []
 
 
 def install() -> None:
-    """For the whole process, which holds one model."""
+    """Guards OneFlow's operators in the whole process, which holds one model."""
     for owner in (flow._C, flow, flow.nn.functional, flow.Tensor):
         for name in (*_PRODUCTS, *_CONVOLUTIONS):
             if hasattr(owner, name):
@@ -43,7 +41,7 @@ def install() -> None:
 
 
 def _with_one_dtype(operator: Operator, is_conv2d: bool) -> Operator:
-    """Given integers and float weights, OneFlow reads the weights' bytes as integers."""
+    """Casts an operator's input. Given integers and float weights, OneFlow reads the weights as integers."""
 
     def guarded(*operands: Any, **options: Any) -> Tensor:
         if len(operands) > 1 and operands[0].dtype != operands[1].dtype:
@@ -65,7 +63,7 @@ def _within_table(operator: Operator) -> Operator:
 
 
 def checked(indices: Tensor, rows: int) -> Tensor:
-    """OneFlow answers zeros, or aborts, for an index that has no row."""
+    """Refuses an index that has no row, for which OneFlow would answer zeros or abort."""
     if indices.is_lazy or not (ids := indices.numpy()).size:
         return indices
     if _trials:
@@ -77,7 +75,7 @@ def checked(indices: Tensor, rows: int) -> Tensor:
 
 
 def observe(network: Network) -> Network:
-    """The network with what one trial shows: each input's layout, and the ids that it may hold."""
+    """Returns the network with what one trial shows: each input's layout, and the ids that it may hold."""
     # Wide ranges make the inputs differ, so that a lookup's ids tell which input they came from.
     wide = [
         replace(spec, range=spec.range or (0, 100)) if "int" in spec.dtype else spec

@@ -10,9 +10,16 @@ from typing import Any
 import numpy as np
 import oneflow as flow
 
-from tensorgate.errors import suggest
-from tensorgate.runner import LoadError, ModelSource, Tensors, TensorSpec
-from tensorgate.worker.usercode import import_file, load_attribute, name_outputs
+from tensorgate.runner import (
+    LoadError,
+    ModelSource,
+    Tensors,
+    TensorSpec,
+    import_file,
+    load_attribute,
+    name_outputs,
+    suggest,
+)
 from tensorgate_oneflow import tensors
 from tensorgate_oneflow.legacy.facade import IGNORED
 from tensorgate_oneflow.network import Network
@@ -129,7 +136,7 @@ def _load_weights(module: Module, source: ModelSource) -> None:
 
 
 def _refuse_random_weights(module: Module, target: Any, source: ModelSource) -> None:
-    """A script may load its own weights. If a second build has other values, it did not."""
+    """Refuses a script that did not load its weights, which shows in a second build having others."""
     if target is module:
         members = runpy.run_path(str(source.path))
         target = members.get(source.attribute or "") or next(filter(_is_module, members.values()))
@@ -144,7 +151,7 @@ def _is_module(value: Any) -> bool:
 
 
 def caller(module: Module, names: list[str], forward: Any) -> Callable[[dict[str, Any]], Any]:
-    """Inputs go by name. A lone input may have any name."""
+    """Returns a function that passes inputs to `forward` by name. A lone input may have any name."""
     if len(names) == 1:
         return lambda inputs: module(*inputs.values())
     signature = inspect.signature(forward)

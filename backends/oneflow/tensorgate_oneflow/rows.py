@@ -8,9 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from tensorgate.runner import Tensors
-from tensorgate.tensors.samples import difference, rounding_allowance, sample_tensors
-from tensorgate.tensors.spec import BATCH
+from tensorgate.runner import BATCH, Tensors, difference, rounding_allowance, sample_tensors
 from tensorgate_oneflow.network import Network
 
 Run = Callable[[Tensors], Tensors]

@@ -10,8 +10,7 @@ from oneflow.core.job.job_pb2 import Job
 from oneflow.framework import graph_build_util, session_context
 from oneflow.framework.tensor_tuple_util import convert_to_tensor_tuple
 
-from tensorgate.runner import LoadError, ModelSource, Tensors, TensorSpec
-from tensorgate.worker.usercode import name_outputs
+from tensorgate.runner import LoadError, ModelSource, Tensors, TensorSpec, name_outputs
 from tensorgate_oneflow import tensors
 from tensorgate_oneflow.network import Network
 from tensorgate_oneflow.weights import read_variable
@@ -91,7 +90,7 @@ def _blanks(confs: dict[str, Any]) -> Any:
 
 
 def _id_range(job: Any, feed: str, variables: dict[str, Any]) -> tuple[int, int] | None:
-    """The ids that every table which this input indexes has a row for."""
+    """Returns the ids that every table which this input indexes has a row for."""
     sizes = []
     for operator in (
         op.user_conf for op in job.net.op if op.user_conf.op_type_name in ("gather", "embedding")

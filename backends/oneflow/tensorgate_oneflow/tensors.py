@@ -29,7 +29,7 @@ def dtype_name(dtype: Any) -> str:
 
 
 def to_flow(array: Array) -> Tensor:
-    """A copy: OneFlow reads an array's memory without regard to its strides, and runs after we return."""
+    """Copies an array for OneFlow, which ignores an array's strides, and runs after we return."""
     if not hasattr(flow, array.dtype.name):
         raise LoadError(f"OneFlow has no {array.dtype.name} tensors", ["inputs"])
     tensor = flow.from_numpy(np.array(array, dtype=array.dtype.name, order="C"))

@@ -36,7 +36,7 @@ def read_weights(path: Path) -> Tensors:
 
 
 def read_variable(folder: Path, shape: tuple[int, ...] | None = None, dtype: str = "float32") -> Array:
-    """One tensor's folder: raw bytes in `out`, and from release 0.3 on a description in `meta`."""
+    """Reads one tensor's folder: raw bytes in `out`, and from release 0.3 on a description in `meta`."""
     stored = shape
     if (meta := folder / "meta").is_file() and (
         kind := re.search(r"data_type: *(\w+)", text := meta.read_text())

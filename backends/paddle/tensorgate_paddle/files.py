@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from tensorgate.errors import LoadError
+from tensorgate.runner import LoadError
 
 _OLD_PROGRAMS = ("__model__", "model")
 _OLD_PARAMS = ("__params__", "params", "__variables__")
 
 
 def find_programs(path: Path) -> list[Path]:
-    """The program files at `path`: a folder, one of a model's files, or their common prefix."""
+    """Returns the program files at `path`: a folder, one of a model's files, or their common prefix."""
     if path.is_file() and path.suffix != ".pdiparams":
         return [path] if _is_program(path) else []
     folder = path if path.is_dir() else path.parent
@@ -48,7 +48,7 @@ def find_program(path: Path) -> Path:
 
 
 def find_combined_params(program: Path) -> Path | None:
-    """The one file with every parameter, or None if each has a file of its own."""
+    """Returns the one file with every parameter, or None if each has a file of its own."""
     candidates = [program.with_suffix(".pdiparams"), *(program.with_name(name) for name in _OLD_PARAMS)]
     if (
         len(others := list(program.parent.glob("*.pdiparams"))) == 1
@@ -59,14 +59,14 @@ def find_combined_params(program: Path) -> Path | None:
 
 
 def files_beside(program: Path) -> list[Path]:
-    """Its parameters and the files that describe it, in a folder that may hold other things too."""
+    """Lists a program's parameters and the files that describe it, in a folder that may hold others."""
     params = find_combined_params(program)
     beside = [file for file in program.parent.glob("*") if file.is_file()]
     return [file for file in beside if params in (None, file) or file.suffix in (".yml", ".prototxt")]
 
 
 def read_aliases(folder: Path) -> dict[str, str]:
-    """The names that Paddle Serving's clients use, by tensor name. The file's shapes are not reliable."""
+    """Returns the names that Paddle Serving's clients use, by tensor name. Its shapes are unreliable."""
     file = folder / "serving_server_conf.prototxt"
     if not file.is_file():
         return {}

@@ -8,8 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tensorgate.runner import TensorSpec, name_axes
-from tensorgate.tensors.mixing import Operation, find_mixing, spans_batch
+from tensorgate.runner import Operation, TensorSpec, find_mixing, name_axes, spans_batch
 
 _CONVOLUTIONS = {"conv2d", "depthwise_conv2d", "conv2d_transpose", "conv3d"}
 _KEEP_AXES = {
@@ -116,7 +115,7 @@ class Graph:
         return operator.kind in _QUANTIZERS
 
     def bytes_per_row(self) -> float:
-        """The size of all intermediate tensors, or infinity if it depends on the request."""
+        """Returns the size of all intermediate tensors, or infinity if it depends on the request."""
         results = [self.variables.get(name) for operator in self.operators for name in operator.outputs]
         if self.has_branches or any(
             found and (found.lod_level or -1 in found.shape[1:]) for found in results
@@ -125,7 +124,7 @@ class Graph:
         return sum(abs(byte_size(found)) for found in results if found)
 
     def computed_lookups(self) -> Iterator[tuple[Operator, int]]:
-        """The embeddings whose ids no input's range covers, each with its table's number of rows."""
+        """Yields the embeddings whose ids no input's range covers, each with its table's number of rows."""
         users = self._users()
         covered = [found for feed in self.feeds.values() for found, _ in self._lookups(feed, 0, users, set())]
         for operator in self.operators:
@@ -140,12 +139,12 @@ class Graph:
         return users
 
     def _table_rows(self, operator: Operator) -> int:
-        """0 unless it is an embedding with a table of a known size."""
+        """Returns the rows of an embedding's table, or 0 for another operator or an unknown size."""
         table = self.variables.get(operator.inputs[1]) if operator.kind in EMBEDDINGS else None
         return max(table.shape[0], 0) if table else 0
 
     def _id_range(self, source: str, users: Mapping[str, list[Operator]]) -> tuple[int, int] | None:
-        """The ids that every embedding behind this input has a row for."""
+        """Returns the ids that every embedding behind this input has a row for."""
         bounds = [
             (-offset, self._table_rows(operator) - 1 - offset)
             for operator, offset in self._lookups(source, 0, users, set())
@@ -155,7 +154,7 @@ class Graph:
     def _lookups(
         self, name: str, offset: int, users: Mapping[str, list[Operator]], seen: set[str]
     ) -> Iterator[tuple[Operator, int]]:
-        """The embeddings that look up this variable's own values, each with what is added to them first."""
+        """Yields the embeddings that look up this variable's own values, each with their offset."""
         seen.add(name)
         for operator in users.get(name, ()):
             attributes = operator.attributes
@@ -186,7 +185,7 @@ def _reach(source: str, users: Mapping[str, list[Operator]]) -> set[str]:
 
 
 def _layout(source: str, rank: int, users: Mapping[str, list[Operator]]) -> str | None:
-    """The layout in which the first convolution reads the input."""
+    """Returns the layout in which the first convolution reads the input."""
     frontier, seen = [(source, list(range(rank)))], {source}
     for name, axes in frontier:
         for operator in users.get(name, ()):

@@ -19,14 +19,14 @@ from tensorgate_paddle import native
 from tensorgate_paddle.graph import EMBEDDINGS, Graph, Variable
 
 REFUSAL = "Integer division by zero"
-"""In Paddle's error."""
+"""The words by which a failed check is known in Paddle's error."""
 
 Lookups = Mapping[str, tuple[Variable, int]]
 """The ids and the table's number of rows, by the name of the embedding's result."""
 
 
 def guard_lookups(program: Path, graph: Graph) -> bytes | None:
-    """The program with its checks added. None if the inputs' ranges already cover every embedding."""
+    """Returns the program with its checks added. None if the inputs' ranges already cover every embedding."""
     lookups = {
         operator.outputs[0]: (graph.variables[operator.inputs[0]], rows)
         for operator, rows in graph.computed_lookups()
@@ -38,7 +38,7 @@ def guard_lookups(program: Path, graph: Graph) -> bytes | None:
 
 @contextmanager
 def as_file(program: Path, guarded: bytes | None) -> Iterator[Path]:
-    """Paddle reads a program from a file, and an old one's parameters from the files beside it."""
+    """Writes the program to a file, since Paddle reads it, and an old one's parameters, from there."""
     if guarded is None:
         yield program
         return

@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from tensorgate.errors import LoadError
+from tensorgate.runner import LoadError
 
 
 @cache
@@ -38,13 +38,13 @@ def library() -> Any:
 
 
 def set_garbage_collection(keep_everything: bool) -> None:
-    """By default Paddle wakes a second thread to free each intermediate tensor as soon as it can."""
+    """Sets how tensors are freed. By default Paddle wakes a second thread to free each one at once."""
     if "FLAGS_eager_delete_tensor_gb" not in os.environ:
         library().globals()["FLAGS_eager_delete_tensor_gb"] = -1.0 if keep_everything else 0.001
 
 
 def require_gpu(index: int) -> None:
-    """Without this check, a CPU build logs an error and runs on the CPU."""
+    """Refuses a missing GPU, for which a CPU build would log an error and run on the CPU."""
     core = library()
     if not core.is_compiled_with_cuda():
         raise LoadError("this paddlepaddle is a CPU build; a GPU needs paddlepaddle-gpu", ["device"])

@@ -12,9 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tensorgate.runner import Tensors
-from tensorgate.tensors.extremes import with_signs
-from tensorgate.tensors.samples import FREE_SIZES, difference, sample_tensors
+from tensorgate.runner import FREE_SIZES, Tensors, difference, sample_tensors, with_signs
 from tensorgate_paddle.predictor import Predictor, Setup
 
 _ALLOWED_DIFFERENCE = 2e-3
@@ -24,7 +22,7 @@ _TIMING_SECONDS = 0.01
 def choose(
     plain: Predictor, build: Callable[[Setup], Predictor], forced: bool
 ) -> tuple[Predictor, str | None]:
-    """The better of `plain` and its oneDNN twin, and what is wrong with the twin, if anything is."""
+    """Returns the better of `plain` and its oneDNN twin, and what is wrong with the twin, if anything is."""
     specs, rng = plain.setup.signature.inputs, np.random.default_rng(0)
     for free in FREE_SIZES:
         sample = sample_tensors(specs, 2, free)

@@ -7,7 +7,7 @@ import struct
 from pathlib import Path
 from typing import BinaryIO
 
-from tensorgate.errors import LoadError
+from tensorgate.runner import LoadError
 from tensorgate_paddle.graph import Graph, Variable, byte_size
 
 _MAX_LOD_LEVELS = 16
@@ -33,7 +33,7 @@ def check_params(graph: Graph, program: Path, combined: Path | None) -> None:
 
 
 def _skip_tensor(stream: BinaryIO, size: int, expected: Variable) -> str | None:
-    """A record is a version, the LoD, another version, a TensorDesc message and the raw values."""
+    """Skips one record: a version, the LoD, another version, a TensorDesc message and the raw values."""
     try:
         version, levels = struct.unpack("<IQ", stream.read(12))
         if version or levels > _MAX_LOD_LEVELS:
@@ -51,7 +51,7 @@ def _skip_tensor(stream: BinaryIO, size: int, expected: Variable) -> str | None:
 
 
 def _dims(description: bytes) -> tuple[int, ...]:
-    """The message is all varints: each field's tag, then its value. Tag 16 is a dimension."""
+    """Reads the dimensions of a TensorDesc. It is all varints, tags and values, and 16 tags a dimension."""
     numbers, shift = [0], 0
     for byte in description:
         numbers[-1] |= (byte & 0x7F) << shift

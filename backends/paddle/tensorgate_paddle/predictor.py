@@ -10,9 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorgate.errors import suggest
-from tensorgate.runner import Array, LoadError, Signature, Tensors
-from tensorgate.tensors.dtypes import numpy_dtype, objects
+from tensorgate.runner import Array, LoadError, Signature, Tensors, numpy_dtype, objects, suggest
 from tensorgate_paddle import native
 
 _INITIAL_GPU_POOL_MB = 256
@@ -109,7 +107,7 @@ class Predictor:
 
 
 def _flatten(rows: Array, levels: int) -> tuple[Array, list[list[int]]]:
-    """The offsets are computed here from the rows themselves, so the two cannot disagree."""
+    """Joins ragged rows, and computes their offsets from the rows, so that the two cannot disagree."""
     items, lod = list(rows), []
     for level in range(levels):
         lod.append([0, *accumulate(map(len, items))])

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tensorgate.errors import LoadError
+from tensorgate.runner import LoadError
 from tensorgate_paddle import native
 from tensorgate_paddle.graph import Graph, Operator, Variable
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from tensorgate.runner import BadInput, LoadError, ModelSource, Runner, Signature, Tensors
-from tensorgate.tensors.dtypes import DTYPES
+from tensorgate.runner import DTYPES, BadInput, LoadError, ModelSource, Runner, Signature, Tensors
 from tensorgate_paddle import lookups, native, onednn
 from tensorgate_paddle.files import find_combined_params, find_program, read_aliases
 from tensorgate_paddle.graph import Graph
@@ -87,6 +86,6 @@ def signature_of(graph: Graph, aliases: dict[str, str]) -> Signature:
 
 
 def _cause(error: Exception) -> str:
-    """Paddle's own sentence, without the C++ traceback before it and the source location after."""
+    """Returns Paddle's own sentence, without the C++ traceback before it and the source location after."""
     summary = str(error).rpartition("Error Message Summary:")[2].strip("-\n ")
     return re.sub(r"\s*(\[Hint.*|\(at .*)", "", summary.partition("\n")[0])[:300]

@@ -21,7 +21,7 @@ _IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 
 
 def read_sidecar(folder: Path, signature: Signature) -> dict[str, Any]:
-    """The `inputs` and `outputs` of a config entry, or nothing if the folder has no such file."""
+    """Returns the `inputs` and `outputs` of a config entry, or nothing if the folder has no such file."""
     file = next((folder / name for name in _FILES if (folder / name).is_file()), None)
     if file is None:
         return {}

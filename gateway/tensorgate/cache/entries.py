@@ -26,7 +26,7 @@ _held: dict[Path, int] = {}
 
 
 def entry_for(kind: Kind, label: str, identity: str) -> Path:
-    """`identity` is all that the folder's content depends on. `label` is for people."""
+    """Returns the cache folder for `identity`, which is all that its content depends on."""
     name = re.sub(r"[^A-Za-z0-9_.-]+", "_", label)[:80].strip("_.-")
     return cache_folder() / kind / f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
 
@@ -74,7 +74,7 @@ def hold(folder: Path) -> bool:
 
 
 def hold_enclosing(path: Path) -> None:
-    """For a path that a config names, which may lead into the cache: the demo's models, say."""
+    """Holds the cache folder that a config's path leads into, if it leads into one."""
     for folder in {path, *path.parents, path.resolve(), *path.resolve().parents}:
         if cache_folder() in folder.parents[:2]:
             with suppress(OSError):
@@ -94,7 +94,7 @@ def borrowed(folder: Path) -> Iterator[Path]:
 
 
 def lock(folder: Path, mode: int) -> int | None:
-    """A descriptor that holds the lock, or None if the folder is not there once the lock is had."""
+    """Locks a folder and returns the descriptor, or None if the folder has gone meanwhile."""
     descriptor = None
     try:
         with suppress(FileNotFoundError):

@@ -37,7 +37,7 @@ class Entry:
 
     @property
     def is_leftover(self) -> bool:
-        """Nothing needs it once no build or gateway is using it."""
+        """Whether it is of no use once no build or gateway holds it."""
         return self.kind in ("downloads", "snapshots") or self.folder.name.endswith(PARTIAL)
 
 
@@ -50,7 +50,7 @@ def list_entries() -> list[Entry]:
 
 
 def _our_folders() -> list[Path]:
-    """TENSORGATE_CACHE may name a folder that holds other things too."""
+    """Lists the cache's own folders, since TENSORGATE_CACHE may hold other things too."""
     root = cache_folder()
     patterns = (*(f"{kind}/*" for kind in get_args(Kind)), f"demo-*{PARTIAL}")
     found = [path for pattern in patterns for path in sorted(root.glob(pattern)) if _OURS.search(path.name)]
@@ -59,18 +59,18 @@ def _our_folders() -> list[Path]:
 
 
 def size_of(entries: Iterable[Entry]) -> int:
-    """A file that several of them share counts once."""
+    """Returns the entries' size on disk. A file that several of them share counts once."""
     return sum({inode: size for entry in entries for inode, size, _ in entry.files}.values())
 
 
 def freed_by(entries: Iterable[Entry]) -> int:
-    """Without the files that are also linked from elsewhere."""
+    """Returns what removing the entries would free, without files that are linked from elsewhere."""
     found = Counter(file for entry in entries for file in entry.files)
     return sum(size for (_, size, links), count in found.items() if count >= links)
 
 
 def remove(entry: Entry) -> bool:
-    """Returns False, and leaves it alone, if a process holds it."""
+    """Removes an entry unless a process holds it, and returns whether it did."""
     # Renamed first, so that nobody can find it half removed.
     doomed = entry.folder.with_name(f"{entry.folder.name[:40]}-{uuid.uuid4().hex}{PARTIAL}")
     try:
@@ -100,5 +100,5 @@ def _files(folder: Path) -> Iterator[tuple[int, int, int]]:
     for parent, _, names in os.walk(folder):
         for name in names:
             with suppress(FileNotFoundError):
-                facts = os.lstat(os.path.join(parent, name))
-                yield facts.st_ino, facts.st_blocks * _BLOCK, facts.st_nlink
+                stat = os.lstat(os.path.join(parent, name))
+                yield stat.st_ino, stat.st_blocks * _BLOCK, stat.st_nlink

@@ -10,9 +10,9 @@ def run_check(target: str, weights: str | None) -> None:
     gateway = open_gateway(target, weights, {})
     endpoints, faults = describe_once_loaded(gateway)
     print_served(endpoints)
-    for facts in endpoints:
-        if "batching" in facts and not facts["batching"]["enabled"]:
-            click.echo(f"{facts['name']} is not batched: {facts['batching']['reason']}")
+    for status in endpoints:
+        if status.running and not status.running.batching.enabled:
+            click.echo(f"{status.name} is not batched: {status.running.batching.reason}")
     if faults:
         fail(faults)
     click.echo("No faults.")

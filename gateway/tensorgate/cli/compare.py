@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from tensorgate.cli.terminal import fail, print_table
 from tensorgate.config.document import ConfigError, Document
 from tensorgate.config.references import needed_for
 from tensorgate.errors import GatewayError
+from tensorgate.interface.description import InputDescription
 from tensorgate.interface.reader import ARRAYS
 from tensorgate.protocols.rest.dialect import body_reader
 from tensorgate.runtime.embedded import Embedded
@@ -67,12 +69,15 @@ def _files(samples: Sequence[Path]) -> list[Path]:
 def _compare(
     served: Embedded, names: Sequence[str], files: list[Path]
 ) -> tuple[dict[str, Agreement], list[list[float]]]:
-    first, second = (served.gateway.find(name).describe() for name in names)
-    inputs, outputs = (_pair(first[side], second[side], side) for side in ("inputs", "outputs"))
+    first, second = (served.contract(name) for name in names)
+    inputs, outputs = (
+        _pair(first.inputs, second.inputs, "inputs"),
+        _pair(first.outputs, second.outputs, "outputs"),
+    )
     agreements = {name: Agreement() for name in outputs}
     seconds: list[list[float]] = [[], []]
     cases: Iterator[tuple[Any, Any]] = ((file, file.read_bytes()) for file in files)
-    for label, body in cases if files else enumerate(_generate(first["inputs"])):
+    for label, body in cases if files else enumerate(_generate(first.inputs)):
         bodies = [body, body if files else {inputs[name]: array for name, array in body.items()}]
         answers = []
         for name, sent, times in zip(names, bodies, seconds, strict=True):
@@ -90,7 +95,7 @@ def _compare(
 
 
 def _pair(first: Mapping[str, Any], second: Mapping[str, Any], side: str) -> dict[str, str]:
-    """By name where the names agree, and otherwise by position."""
+    """Pairs two models' tensors, by name where the names agree, and otherwise by position."""
     if first.keys() == second.keys():
         return {name: name for name in first}
     if len(first) != len(second):
@@ -98,18 +103,18 @@ def _pair(first: Mapping[str, Any], second: Mapping[str, Any], side: str) -> dic
     return dict(zip(first, second, strict=True))
 
 
-def _generate(inputs: Mapping[str, Any]) -> Iterator[Tensors]:
+def _generate(inputs: Mapping[str, InputDescription]) -> Iterator[Tensors]:
     for seed in range(_GENERATED):
         sample = {}
-        for name, facts in inputs.items():
-            if facts["kind"] == "text":
+        for name, entry in inputs.items():
+            if entry.kind == "text":
                 words = np.random.default_rng(seed).choice(
                     ["a", "good", "bad", "film", "today", "not", "猫"], (2, 9)
                 )
                 texts = objects([" ".join(row).encode() for row in words])
-                sample[name] = texts[np.newaxis] if facts.get("pairs") else texts[:1]
+                sample[name] = texts[np.newaxis] if entry.pairs else texts[:1]
             else:
-                picture = {"name": name, "dtype": "uint8", "shape": ("batch", 256, 320, 3)}
-                fields = picture if facts["kind"] == "image" else {**facts, "name": name}
-                sample |= sample_tensors([TensorSpec.from_json(fields)], 1 + seed % 2, seed=seed)
+                picture = TensorSpec(name, "uint8", ("batch", 256, 320, 3))
+                spec = picture if entry.kind == "image" else replace(entry.tensor, name=name)
+                sample |= sample_tensors([spec], 1 + seed % 2, seed=seed)
         yield sample

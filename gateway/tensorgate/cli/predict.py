@@ -23,10 +23,10 @@ _MAX_CELL = 100
 def run_predict(name: str, arguments: Sequence[str], url: str, key: str | None, jsonl: bool) -> None:
     with Client(url, key=key) as client:
         try:
-            facts = client.describe(name)
+            described = client.describe(name)
         except GatewayError as error:
             fail(error)
-        requests = list(_requests(arguments, facts.get("inputs", {})))
+        requests = list(_requests(arguments, described.get("inputs", {})))
         results = client.map(name, (inputs for _, inputs in requests), return_errors=True)
         progress = track(
             results,
@@ -36,7 +36,7 @@ def run_predict(name: str, arguments: Sequence[str], url: str, key: str | None, 
             transient=True,
             disable=not sys.stderr.isatty(),
         )
-        columns, rows, failed = [*facts.get("outputs", ())], [], False
+        columns, rows, failed = [*described.get("outputs", ())], [], False
         for (label, _), result in zip(requests, progress, strict=True):
             failed |= isinstance(result, Exception)
             if jsonl:
@@ -57,7 +57,7 @@ def run_predict(name: str, arguments: Sequence[str], url: str, key: str | None, 
 
 
 def _requests(arguments: Sequence[str], inputs: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    """Each argument is a request, or a folder of them. Those written NAME=VALUE make one together."""
+    """Yields a request for each argument or file in a folder. Those written NAME=VALUE make one."""
     named = {}
     for argument in arguments:
         label = argument.encode(errors="replace").decode()
@@ -74,10 +74,10 @@ def _requests(arguments: Sequence[str], inputs: dict[str, Any]) -> Iterator[tupl
         yield ", ".join(named), named
 
 
-def _value(argument: str, facts: dict[str, Any]) -> Any:
-    if os.path.isfile(argument) or facts.get("kind") == "image":
+def _value(argument: str, described: dict[str, Any]) -> Any:
+    if os.path.isfile(argument) or described.get("kind") == "image":
         return Path(argument)
-    if facts.get("kind") == "text" or facts.get("dtype") == "bytes":
+    if described.get("kind") == "text" or described.get("dtype") == "bytes":
         return argument
     try:
         return json.loads(argument)

@@ -34,9 +34,9 @@ def run_serve(
             )
         if all_failed := all(model.default.failure for model in gateway.catalog.models.values()):
             return False
-        served = [endpoint.describe() for endpoint in gateway.endpoints.values()]
+        served = [endpoint.status() for endpoint in gateway.endpoints.values()]
         if logs_json():
-            states = {facts["name"]: facts["state"] for facts in served}
+            states = {status.name: status.state for status in served}
             log.info("Serving at %s/models", url, extra={"url": url, "served": states})
             return True
         print_served(served)

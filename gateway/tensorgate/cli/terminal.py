@@ -25,5 +25,5 @@ def print_table(columns: list[str], rows: list[list[str]]) -> None:
 
 
 def _as_text(cell: str) -> Text:
-    """Neither markup nor a terminal's escape codes."""
+    """Returns a cell as plain text, with neither markup nor a terminal's escape codes."""
     return Text("".join(c if c.isprintable() or c == "\n" else "?" for c in cell))

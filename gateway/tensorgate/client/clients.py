@@ -33,7 +33,7 @@ class _Base:
         headers: Mapping[str, str] = {},
         tls: ssl.SSLContext | None = None,
     ) -> None:
-        """`timeout` is for each try. A try is repeated after a broken connection, a 429, a 502 or a 503."""
+        """Makes a client. A try has `timeout`, and is repeated after a broken connection, 429, 502 or 503."""
         self._address = Address(url, key, headers, tls)
         self._timeout = timeout
         self._retries = retries
@@ -70,7 +70,7 @@ def _outputs(reply: Reply) -> Outputs:
 
 
 class Client(_Base):
-    """One object may be shared by any number of threads: each call has a connection to itself."""
+    """A client for a gateway. Any number of threads may share it: each call has its own connection."""
 
     def predict(
         self,
@@ -80,7 +80,7 @@ class Client(_Base):
         outputs: Sequence[str] | None = None,
         version: str | int | None = None,
     ) -> Outputs:
-        """`inputs` maps names to values, or is the value of a model's only input.
+        """Runs a model. `inputs` maps names to values, or is the value of the model's only input.
 
         A value is an array, a list, a `Path`, a file's bytes, a PIL image or text, or a list of them.
         """
@@ -98,7 +98,7 @@ class Client(_Base):
         return_errors: bool = False,
         **options: Any,
     ) -> Iterator[Outputs | Exception]:
-        """`predict` for each item, in order. With `return_errors`, a failed item yields its error."""
+        """Yields `predict` for each item, in order. With `return_errors`, a failed item yields its error."""
         with ThreadPoolExecutor(concurrency) as pool:
             pending: deque[Future[Outputs]] = deque()
             for item in inputs:

@@ -22,7 +22,7 @@ class Outputs(dict[str, Array]):
 
 
 def write_request(inputs: Any, outputs: Sequence[str] | None) -> tuple[int, list[bytes]]:
-    """The length of the JSON, and the body in pieces."""
+    """Encodes a request, and returns the length of its JSON and the body in pieces."""
     described, raws = [], []
     for name, value in inputs.items() if isinstance(inputs, Mapping) else [("", inputs)]:
         array = _as_array(value)
@@ -30,8 +30,8 @@ def write_request(inputs: Any, outputs: Sequence[str] | None) -> tuple[int, list
             described.append({"name": name, "data": _spelled_out(value)})
             continue
         raws.append(tensors.to_raw(array))
-        facts = {"name": name, "datatype": tensors.datatype_of(array), "shape": array.shape}
-        described.append({**facts, "parameters": {"binary_data_size": len(raws[-1])}})
+        tensor = {"name": name, "datatype": tensors.datatype_of(array), "shape": array.shape}
+        described.append({**tensor, "parameters": {"binary_data_size": len(raws[-1])}})
     wanted = [{"name": name} for name in outputs or ()]
     head = orjson.dumps(
         {

@@ -80,7 +80,7 @@ class Reply:
 
 
 def retry_delay(reply: Reply | None, attempt: int) -> float | None:
-    """How long to wait before trying again, or None where that cannot help."""
+    """Returns how long to wait before trying again, or None where that cannot help."""
     if reply is not None and reply.status not in (429, 502, 503):
         return None
     stated = reply.headers.get(b"retry-after", b"") if reply else b""

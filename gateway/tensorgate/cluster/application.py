@@ -19,7 +19,7 @@ from tensorgate.runtime.config_source import ConfigSource
 from tensorgate.server.serve import DRAIN_SECONDS
 
 INGRESS = "_ingress"
-"""No model's name starts with an underscore."""
+"""The name of the ingress deployment. No model's name starts with an underscore."""
 
 _ARGUMENTS = ("config", "weights", "auth", "ingress_replicas")
 _ENVIRON = {
@@ -43,7 +43,7 @@ _AUTOSCALING = {
 
 
 def build(args: Mapping[str, Any]) -> serve.Application:
-    """The builder for `serve run tensorgate.cluster:build config=FILE`, and for a Serve config's `args`."""
+    """Builds the application for `serve run tensorgate.cluster:build config=FILE`, or a Serve config."""
     for name in args.keys() - _ARGUMENTS:
         raise ValueError(f"unknown argument '{name}'; {suggest(name, _ARGUMENTS)}")
     if "config" not in args:
@@ -70,7 +70,7 @@ def build(args: Mapping[str, Any]) -> serve.Application:
 
 
 def application_for(plan: ClusterPlan, keys: SharedKeys | None, **placing: int) -> serve.Application:
-    """`placing` holds Ray Serve's options for how many ingresses there are, and where."""
+    """Builds the application. `placing` has Ray Serve's options for the number and place of ingresses."""
     models = {name: _model(plan, name) for name in plan.config.models}
     ingress = serve.deployment(
         serve.ingress()(Ingress),

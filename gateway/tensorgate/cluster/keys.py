@@ -26,7 +26,7 @@ _KEYS = TypeAdapter(list[Key])
 @dataclass(frozen=True)
 class SharedKeys:
     name: str
-    """Their entry in Ray's store."""
+    """The key of their entry in Ray's store."""
 
     def write(self, keys: list[Key]) -> None:
         _internal_kv_put(self.name, _KEYS.dump_json(keys))

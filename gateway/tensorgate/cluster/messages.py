@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from tensorgate.errors import Refusal
+from tensorgate.interface.prepared import RequestMeta
 from tensorgate.interface.reader import ARRAYS, Reader
-from tensorgate.runtime.processes.codec_pool import INLINE_BYTES, import_string
-from tensorgate.runtime.requests import BatchResult, RequestMeta
-
-Facts = dict[str, Any]
+from tensorgate.records import import_string
+from tensorgate.runtime.requests import BatchResult
+from tensorgate.runtime.status import EndpointStatus
+from tensorgate.tuning import INLINE_BODY_BYTES
 
 
 class PlainReader(NamedTuple):
@@ -25,13 +27,13 @@ class PlainReader(NamedTuple):
     @classmethod
     def of(cls, reader: Reader, body: Any) -> PlainReader:
         # Rounded up to a power of two, as the limits on a cost are, so that like bodies share a reader.
-        cost = 1 << (max(reader.cost(body), INLINE_BYTES) - 1).bit_length()
+        cost = 1 << (max(reader.cost(body), INLINE_BODY_BYTES) - 1).bit_length()
         return cls(import_string(reader.read), tuple(reader.options.items()), cost)
 
 
 @lru_cache(maxsize=1024)
 def reader_for(plain: PlainReader) -> Reader:
-    """The same object each time, since only bodies of one reader are read together."""
+    """Returns the same reader each time, since only bodies of one reader are read together."""
     read = pkgutil.resolve_name(plain.read)
     size = ARRAYS.size if read is ARRAYS.read else len
     return Reader(read, dict(plain.options), lambda body: plain.cost, size)
@@ -44,11 +46,6 @@ class Forwarded(NamedTuple):
     client: str
 
 
-class Refusal(NamedTuple):
-    code: str
-    message: str
-
-
 Outcome = tuple[BatchResult, RequestMeta] | Refusal
 
 
@@ -59,7 +56,7 @@ class Report:
     replica: str
     node: str
     default: str
-    versions: dict[str, Facts]
+    versions: dict[str, EndpointStatus]
     ready: set[str]
     """The versions that would answer a request."""
     memory: dict[str, int]

@@ -40,7 +40,7 @@ class SettledSource(ConfigSource):
 
     @property
     def file(self) -> None:
-        """It is on the machine that deployed it."""
+        """There is no file to watch, since it is on the machine that deployed the config."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class ModelPlan:
     document: Document
     used: set[str | None]
     key_marks: frozenset[KeyMark]
-    """By which it knows the keys among its node's environment variables."""
+    """These let it recognise the keys among its node's environment variables."""
 
     def keys_within(self, text: str) -> set[str]:
         lengths = {length for length, _ in self.key_marks}
@@ -62,11 +62,11 @@ class ModelPlan:
 
 class ClusterPlan:
     def __init__(self, source: ConfigSource) -> None:
-        """Raises `ConfigError`."""
+        """Reads the config, or raises `ConfigError`."""
         self.config = source.read()
         whole = source.document
         self.document = Document(whole.file, whole.base, lines=whole.lines)
-        """Without its values, which include the keys. It still gives each fault a line."""
+        """The config's document without its values, which include the keys. It gives each fault a line."""
 
     def refuse(self, further: Mapping[Key, str]) -> None:
         """Raises `ConfigError` for the settings that cannot work on Ray, and for the `further` ones."""
@@ -82,11 +82,11 @@ class ClusterPlan:
 
     @property
     def limits_rates(self) -> bool:
-        """Each ingress counts for itself, so a `rate` is true only where there is one."""
+        """Whether a key has a `rate`. Each ingress counts for itself, so there can then be only one."""
         return any(key.rate for key in self.config.server.keys)
 
     def for_ingress(self) -> Config:
-        """With the keys spelled out, so that no node needs their files."""
+        """Returns the config with the keys spelled out, so that no node needs their files."""
         server = self.config.server
         keys = tuple(
             KeyConfig(key=secret, models=entry.models, rate=entry.rate)
@@ -97,7 +97,7 @@ class ClusterPlan:
         return self.config.model_copy(update={"server": spelled})
 
     def for_model(self, name: str) -> ModelPlan:
-        """One worker, with the cores and the GPU that Ray has set aside for the replica."""
+        """Returns a replica's plan: one worker, with the cores and the GPU that Ray has set aside."""
         entry = self.config.models[name]
         worker = {"replicas": None, "max_replicas": 1, "threads": entry.threads or 1}
         alone = entry.model_copy(update=worker | {"device": ("gpu:0",) if entry.gpus else ("cpu",)})
@@ -106,13 +106,13 @@ class ClusterPlan:
         return ModelPlan(name, config, self.document, versions_used(self.config)[name], marks)
 
     def scaling(self, name: str) -> tuple[int, int]:
-        """The fewest and the most replicas."""
+        """Returns the fewest and the most replicas."""
         entry = self.config.models[name]
         fewest = entry.replicas or len(entry.device)
         return fewest, max(fewest, entry.max_replicas or 0)
 
     def resources(self, name: str) -> dict[str, Any]:
-        """What Ray sets aside for each replica."""
+        """Returns what Ray sets aside for each replica."""
         entry = self.config.models[name]
         memory = {"memory": int(entry.max_memory)} if entry.max_memory else {}
         return {"num_cpus": entry.threads or 1, "num_gpus": int(bool(entry.gpus)), **memory}

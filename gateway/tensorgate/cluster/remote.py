@@ -4,8 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ray.exceptions import RayError
@@ -13,13 +12,14 @@ from ray.serve.exceptions import DeploymentUnavailableError
 from ray.serve.handle import DeploymentHandle
 
 from tensorgate.cluster.forwarder import CALLS_PER_REPLICA, Forwarder
-from tensorgate.cluster.messages import Facts, Forwarded, PlainReader, Report
+from tensorgate.cluster.messages import Forwarded, PlainReader, Report
 from tensorgate.config.schema import ModelConfig
 from tensorgate.errors import summarize
 from tensorgate.interface.reader import Reader
-from tensorgate.runtime.catalog.model_version import ModelVersion
 from tensorgate.runtime.dispatch.deadlines import WithDeadline
-from tensorgate.runtime.requests import ReplyTo
+from tensorgate.runtime.requests import Endpoint, ReplyTo, Target
+from tensorgate.runtime.stats import ModelStats
+from tensorgate.runtime.status import EndpointStatus, Running, State
 
 log = logging.getLogger(__name__)
 
@@ -35,8 +35,8 @@ class Deployment:
         self.forwarder = Forwarder(name, handle, config.retry)
         self.reports: list[Report] = []
         self.last: Report | None = None
-        """Outlasts the replicas, so that the model keeps its contract while Ray replaces them."""
-        self.counted: dict[str, dict[str, Facts]] = {}
+        """It outlasts the replicas, so that the model keeps its contract while Ray replaces them."""
+        self.counted: dict[str, dict[str, Running]] = {}
         """Each version's counters, by replica. Those of the departed stay, so that no total falls."""
         self.has_reported = asyncio.Event()
         self._handle = handle
@@ -69,69 +69,100 @@ class Deployment:
             await asyncio.sleep(_ASK_EVERY_SECONDS if self.reports else _ASK_AGAIN_SECONDS)
 
     def _count(self, report: Report) -> None:
-        for number, facts in report.versions.items():
-            if "statistics" in facts:
-                counters = {key: facts[key] for key in ("statistics", "restarts")}
-                self.counted.setdefault(number, {})[report.replica] = counters
+        for number, status in report.versions.items():
+            if status.running:
+                self.counted.setdefault(number, {})[report.replica] = status.running
 
 
-class RemoteVersion(ModelVersion):
-    """Is never loaded here. It forwards requests, and describes all the replicas as one."""
+class RemoteModel(Endpoint):
+    """Forwards a model's requests, and describes all its replicas as one.
 
-    def connect(self, deployment: Deployment, pinned: bool) -> RemoteVersion:
-        """Unless it is `pinned`, each replica answers with the version that it serves by default."""
+    It stands for one version if it has a `number`. Otherwise each replica answers with its default.
+    """
+
+    def __init__(
+        self, name: str, config: ModelConfig, deployment: Deployment, number: str | None = None
+    ) -> None:
+        self.name = name
+        self._config = config
         self._deployment = deployment
-        target = _Forward(deployment.forwarder, self.number if pinned else None)
-        self._target = WithDeadline(target, self.config.deadline) if self.config.deadline else target
-        return self
+        self._pinned = number
+        target = _Forward(deployment.forwarder, number)
+        self._target: Target = WithDeadline(target, config.deadline) if config.deadline else target
+
+    def submit(self, reader: Reader, body: Any, reply_to: ReplyTo) -> None:
+        self._target.submit(reader, body, reply_to)
+
+    @property
+    def versions(self) -> dict[str, RemoteModel]:
+        numbers = last.versions if (last := self._deployment.last) else ["1"]
+        return {number: RemoteModel(self.name, self._config, self._deployment, number) for number in numbers}
+
+    @property
+    def _number(self) -> str:
+        return self._pinned or (last.default if (last := self._deployment.last) else "1")
 
     @property
     def _reports(self) -> list[Report]:
-        return [report for report in self._deployment.reports if self.number in report.versions]
+        return [report for report in self._deployment.reports if self._number in report.versions]
 
     @property
-    def state(self) -> str:
-        states = [report.versions[self.number]["state"] for report in self._reports]
+    def _state(self) -> State:
+        states = [report.versions[self._number].state for report in self._reports]
         if not states:
             return "unavailable" if self._deployment.last else "loading"
-        return "ready" if "ready" in states else str(states[0])
+        return "ready" if "ready" in states else states[0]
 
     @property
     def ready(self) -> bool:
-        return any(self.number in report.ready for report in self._reports)
+        return any(self._number in report.ready for report in self._reports)
+
+    @property
+    def counts_as_ready(self) -> bool:
+        return self.ready or self._state == "restarting"
 
     @property
     def backlogged(self) -> bool:
-        return self._deployment.forwarder.queued > CALLS_PER_REPLICA
+        return self._deployment.forwarder.queue.count > CALLS_PER_REPLICA
 
-    def measure(self) -> int:
-        return sum(report.memory[self.number] for report in self._reports)
+    def measure_memory(self) -> int:
+        return sum(report.memory[self._number] for report in self._reports)
 
-    def describe(self) -> dict[str, Any]:
-        deployment = self._deployment
-        running = [(report.node, report.versions[self.number]) for report in self._reports]
-        last = deployment.last.versions.get(self.number, {}) if deployment.last else {}
-        fullest = max((one for _, one in running), key=len, default=last)  # of one that has it loaded
-        facts = {
-            **fullest,
-            "name": self.name,
-            "kind": "model",
-            "state": self.state,
-            "version": self.number,
-            "replicas": [
-                {
-                    "node": node,
-                    "state": one["state"],
-                    "requests": one.get("statistics", {}).get("requests", 0),
-                }
-                for node, one in running
-            ],
-        }
-        if counted := deployment.counted.get(self.number):
-            facts |= reduce(_add, counted.values())
-            facts["workers"] = [pid for _, one in running for pid in one.get("workers", ())]
-            facts["queued"] = deployment.forwarder.queued + sum(one.get("queued", 0) for _, one in running)
-        return facts
+    def status(self) -> EndpointStatus:
+        deployment, number = self._deployment, self._number
+        live = [(report.node, report.versions[number]) for report in self._reports]
+        last = deployment.last and deployment.last.versions.get(number)
+        fullest = max(
+            (one for _, one in live),
+            key=lambda one: (bool(one.running), bool(one.contract)),
+            default=last or EndpointStatus(self.name, "model", "loading", version=number),
+        )
+        replicas = [
+            {
+                "node": node,
+                "state": one.state,
+                "requests": one.running.statistics.requests if one.running else 0,
+            }
+            for node, one in live
+        ]
+        return replace(
+            fullest,
+            state=self._state,
+            versions=None if self._pinned else list(self.versions)[::-1],
+            running=self._running_together([one.running for _, one in live if one.running]),
+            details={"replicas": replicas},
+        )
+
+    def _running_together(self, live: list[Running]) -> Running | None:
+        if not (counted := list(self._deployment.counted.get(self._number, {}).values())):
+            return None
+        return replace(
+            (live or counted)[0],
+            statistics=sum((one.statistics for one in counted), ModelStats()),
+            restarts=sum(one.restarts for one in counted),
+            workers=[pid for one in live for pid in one.workers],
+            queued=self._deployment.forwarder.queue.count + sum(one.queued for one in live),
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,12 +173,3 @@ class _Forward:
     def submit(self, reader: Reader, body: Any, reply_to: ReplyTo) -> None:
         request = Forwarded(self.version, PlainReader.of(reader, body), body, reply_to.client)
         self.forwarder.submit(request, reader.size(body), reply_to)
-
-
-def _add(left: Any, right: Any, key: str = "") -> Any:
-    """Two replicas' counters, as one."""
-    if isinstance(left, dict):
-        return {name: _add(left.get(name, 0), right.get(name, 0), name) for name in left | right}
-    if isinstance(left, list):
-        return list(map(_add, left, right, strict=False))
-    return max(left, right) if key == "last_run" else left + right

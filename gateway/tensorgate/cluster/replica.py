@@ -9,19 +9,20 @@ import ray
 from ray import serve
 
 from tensorgate.cluster.logs import log_to_stderr
-from tensorgate.cluster.messages import Forwarded, Outcome, Refusal, Report, reader_for
+from tensorgate.cluster.messages import Forwarded, Outcome, Report, reader_for
 from tensorgate.cluster.plan import ModelPlan, SettledSource
 from tensorgate.config.schema import Config
 from tensorgate.config.server import KeyConfig, ServerConfig
-from tensorgate.errors import GatewayError, NotFound
+from tensorgate.errors import GatewayError, NotFound, Refusal
+from tensorgate.interface.prepared import RequestMeta
 from tensorgate.runtime.gateway import Gateway
-from tensorgate.runtime.requests import BatchResult, RequestMeta
+from tensorgate.runtime.requests import BatchResult
 
 log = logging.getLogger(__name__)
 
 
 class CannotServe(Exception):
-    """Has Ray start the replica again, and fail the deployment if none ever starts."""
+    """Raising this has Ray start the replica again, and fail the deployment if none ever starts."""
 
 
 class ModelReplica:
@@ -47,7 +48,7 @@ class ModelReplica:
                 reply_to.reject(error)
             else:
                 endpoint.submit(reader_for(request.reader), request.body, reply_to)
-        # If Ray cancels the call, this cancels the futures, and so the callers are gone.
+        # If Ray cancels the call, this cancels the futures, and so the requests count as gone.
         return await asyncio.gather(*(reply_to.outcome for reply_to in recipients))
 
     async def report(self) -> Report:
@@ -56,9 +57,9 @@ class ModelReplica:
             serve.get_replica_context().replica_id.unique_id,
             self._node,
             self._model.default.number,
-            {number: version.describe() for number, version in versions.items()},
+            {number: version.status() for number, version in versions.items()},
             {number for number, version in versions.items() if version.ready},
-            {number: version.measure() for number, version in versions.items()},
+            {number: version.measure_memory() for number, version in versions.items()},
         )
 
     async def check_health(self) -> None:
@@ -70,17 +71,17 @@ class ModelReplica:
 
 
 def _with_keys_found_here(plan: ModelPlan) -> Config:
-    """A gateway keeps its keys out of its workers' environment. Ray's own token is one too."""
+    """Returns the config with the keys and Ray's token that this node has, which workers must not get."""
     found = {os.environ.get("RAY_AUTH_TOKEN", "")}.union(*map(plan.keys_within, os.environ.values()))
     keys = [KeyConfig(key=key) for key in found if key]
     return plan.config.model_copy(update={"server": ServerConfig(admin_keys=tuple(keys))})
 
 
 class _Forwarding:
-    """A caller whose outcome goes back to the ingress."""
+    """A `ReplyTo` whose outcome goes back to the ingress."""
 
     trace = None
-    """The ingress lays out its spans, from the durations in the answer and the form."""
+    """The ingress lays out its spans, from the durations in the outcome."""
 
     def __init__(self, client: str) -> None:
         self.client = client
@@ -90,11 +91,11 @@ class _Forwarding:
     def gone(self) -> bool:
         return self.outcome.done()
 
-    def resolve(self, answer: BatchResult, form: RequestMeta, row: int) -> None:
+    def resolve(self, result: BatchResult, meta: RequestMeta, row: int) -> None:
         if not self.gone:  # the batch's other rows may be another ingress's
-            own = replace(answer, tensors=answer.select(form, row), alike=False, memo=None)
-            self.outcome.set_result((own, replace(form, key=())))
+            own = replace(result, tensors=result.select(meta, row), is_uniform=False, encoded_rows=None)
+            self.outcome.set_result((own, meta))
 
     def reject(self, error: GatewayError) -> None:
         if not self.gone:
-            self.outcome.set_result(Refusal(error.code, str(error)))
+            self.outcome.set_result(Refusal.of(error))

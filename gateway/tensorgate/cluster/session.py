@@ -13,11 +13,11 @@ from ray.serve.exceptions import RayServeException
 from tensorgate.cluster.application import application_for
 from tensorgate.cluster.keys import sharing
 from tensorgate.cluster.logs import RAY_LOGGING
-from tensorgate.cluster.messages import Facts
 from tensorgate.cluster.plan import ClusterPlan
 from tensorgate.cluster.replica import CannotServe
 from tensorgate.config.server import ServerConfig
 from tensorgate.runtime.keyring import Keyring
+from tensorgate.runtime.status import EndpointStatus
 from tensorgate.server.http.connection_limits import KEEP_ALIVE_SECONDS
 
 log = logging.getLogger(__name__)
@@ -41,8 +41,8 @@ def connect(address: str) -> None:
 
 
 @contextmanager
-def deployed(plan: ClusterPlan, keyring: Keyring) -> Iterator[tuple[list[Facts], str]]:
-    """Gives each endpoint's description, and any faults. Afterwards it removes what it deployed."""
+def deployed(plan: ClusterPlan, keyring: Keyring) -> Iterator[tuple[list[EndpointStatus], str]]:
+    """Deploys the plan, and gives each endpoint's status and any faults. Afterwards it removes it."""
     _listen(plan.config.server)
     nodes = sum(node["Alive"] for node in ray.nodes())
     ingresses = 1 if plan.limits_rates else min(nodes, _MAX_INGRESSES)
@@ -85,7 +85,7 @@ def _listen(server: ServerConfig) -> None:
 
 
 def _faults_of_replicas() -> str:
-    """Ray reports them at the end of a traceback."""
+    """Returns why replicas failed to start, which Ray reports at the end of a traceback."""
     status = serve.status().applications.get(APPLICATION)
     marker = f"{CannotServe.__name__}: "
     messages = [deployment.message for deployment in status.deployments.values()] if status else []

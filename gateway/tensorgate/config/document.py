@@ -71,7 +71,7 @@ class Document:
         return document
 
     def fault(self, key: Key, message: str) -> Fault:
-        """A fault at `key`, on the line of the nearest key that the file has."""
+        """Returns a fault at `key`, on the line of the nearest key that the file has."""
         known = (key[:length] for length in range(len(key), 0, -1) if key[:length] in self.lines)
         return Fault(self.file, self.lines.get(next(known, ())), key, message)
 

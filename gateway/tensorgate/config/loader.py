@@ -16,7 +16,7 @@ from tensorgate.locations import ARCHIVE_SUFFIX
 
 
 def read_target(target: str, weights: str | None = None) -> Document:
-    """The config at `target`, or a config made up for the one model there."""
+    """Returns the config at `target`, or a config made up for the one model there."""
     if Path(target).suffix.lower() in (".yaml", ".yml"):
         return Document.read(Path(target))
     path = Path(split_attribute(target)[0].rpartition("://")[2]).absolute()
@@ -34,7 +34,7 @@ def _model_name(text: str) -> str:
 def load_config(
     document: Document, steps: Mapping[str, type], server: Mapping[str, Any] = {}, is_running: bool = False
 ) -> Config:
-    """`is_running` says that this is a change to a gateway that has started."""
+    """Checks a document, or raises `ConfigError`. `is_running` marks a change to a running gateway."""
     data = expanded(document)
     if server and isinstance(data, dict) and isinstance(data.get("server", {}), dict):
         data["server"] = {**data.get("server", {}), **server}
@@ -62,7 +62,7 @@ def load_config(
 
 
 def expanded(document: Document) -> Any:
-    """With a folder of models spelled out, and `defaults` filled into each model."""
+    """Returns the data with a folder of models spelled out, and `defaults` filled into each model."""
     if not isinstance(document.data, dict):
         return document.data
     data = {key: value for key, value in document.data.items() if value is not None}

@@ -31,7 +31,7 @@ def reference_faults(data: Any) -> Iterator[tuple[Key, str]]:
 
 
 def needed_for(data: Any, names: Iterable[str]) -> dict[str, Any]:
-    """A config with only these entries, and those that they use."""
+    """Returns a config with only these entries, and those that they use."""
     entries = {name: entry for section in _SECTIONS for name, entry in _mapping(data, section).items()}
     needed = list(names)
     for name in needed:

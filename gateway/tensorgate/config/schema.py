@@ -98,7 +98,7 @@ class EnvironmentConfig(Section):
 
     @property
     def python_version(self) -> str | None:
-        """`python`, where that is a version. A path is absolute by now."""
+        """The setting `python`, if that is a version and not a path."""
         return self.python if self.python and self.python[0].isdigit() else None
 
 
@@ -186,7 +186,7 @@ class RouteConfig(Section):
 
     @property
     def targets(self) -> list[str]:
-        """Whatever may answer."""
+        """Every name that may answer this route's requests."""
         return list(
             dict.fromkeys(filter(None, [*self.split, self.fallback, *(rule.to for rule in self.rules)]))
         )
@@ -219,7 +219,7 @@ class PipelineConfig(Section):
         return [stage.model for stage in self.stages.values()]
 
     def stages_behind(self, sources: Iterable[str]) -> list[str]:
-        """The stages that must run for these `stage.output`s to exist."""
+        """Returns the stages that must run for these `stage.output`s to exist."""
         needed = [source.partition(".")[0] for source in sources]
         for stage in needed:
             earlier = {
@@ -242,7 +242,7 @@ class Config(Section):
     """Keys that every model has, unless it sets them."""
 
     def graphs_in_order(self) -> list[str]:
-        """Routes and pipelines, each after those that it uses."""
+        """Lists the routes and pipelines, each after those that it uses."""
         uses = {name: entry.targets for name, entry in self.routes.items()}
         uses |= {name: entry.targets for name, entry in self.pipelines.items()}
         return [name for name in TopologicalSorter(uses).static_order() if name in uses]

@@ -58,7 +58,7 @@ class KeyConfig(Section):
         return self.read()[0]
 
     def read(self) -> tuple[list[str], str | None]:
-        """The keys that it grants just now, and what is wrong with its file. What is wrong grants nothing."""
+        """Returns the keys that it grants just now, and the fault of its file, which then grants none."""
         if self.file is None:
             return [self.key] if self.key else [], None
         try:

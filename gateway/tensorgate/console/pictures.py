@@ -15,7 +15,7 @@ _LONGEST_SIDE = 1280
 
 
 def show_file(file: bytes) -> dict[str, Any]:
-    """For the formats that the gateway reads and browsers do not."""
+    """Converts a picture to PNG, for the formats that the gateway reads and browsers do not."""
     from tensorgate.pictures.pixels import read_pictures
 
     pixels, _ = next(read_pictures(Value(file), "rgb", [], 0))
@@ -23,7 +23,7 @@ def show_file(file: bytes) -> dict[str, Any]:
 
 
 def show_tensor(interface: Interface, name: str, file: bytes) -> dict[str, Any]:
-    """The tensor's least value is black and its greatest white, unless it still holds 8-bit pixels."""
+    """Draws a picture's tensor, with its least value black and its greatest white unless it is 8-bit."""
     entry = interface.inputs[name]
     assert isinstance(entry, ImageInput)
     tensor, picture = entry.as_seen(file)

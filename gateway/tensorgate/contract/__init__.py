@@ -1,1 +1,1 @@
-"""The tensor contract. Workers import `dtypes`, `spec` and `samples`, which need only numpy."""
+"""The tensor contract: turning the values that arrived into arrays that fit a model's specs."""

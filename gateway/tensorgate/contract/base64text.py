@@ -10,7 +10,7 @@ _URL_ALPHABET = bytes.maketrans(b"-_", b"+/")
 
 
 def decode_base64(text: str) -> bytes:
-    """Takes a `data:` prefix, line breaks, the URL alphabet and missing padding."""
+    """Decodes base64, also with a `data:` prefix, line breaks, the URL alphabet or missing padding."""
     if text[:5].lower() == "data:":
         text = text.partition(",")[2]
     try:

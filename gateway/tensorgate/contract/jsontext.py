@@ -35,7 +35,7 @@ _parser = simdjson.Parser()
 
 
 def parse_json(text: bytes, exact: bool, as_float32: bool = False, by_column: str | None = None) -> Any:
-    """Python values, with arrays in place of rectangular lists of numbers.
+    """Parses JSON into Python values, with arrays in place of rectangular lists of numbers.
 
     With `exact`, no integer is rounded to a float. The other two only save memory on a large text, and
     `Storage` and `LargeJson` explain them.
@@ -68,7 +68,7 @@ def _parse_piece(exact: bool, text: bytes, depth: int) -> Any:
 
 
 def parse_strictly(text: bytes, exact: bool, depth: int = 0) -> Any:
-    """Raises one of `PARSE_ERRORS` at anything unusual."""
+    """Parses standard JSON quickly, and raises one of `PARSE_ERRORS` at anything unusual."""
     walk = _Walk(exact)
     document = walk.convert(_parse(text), depth)
     # Only the count shows a list hiding among the innermost numbers, which simdjson would flatten.
@@ -78,7 +78,7 @@ def parse_strictly(text: bytes, exact: bool, depth: int = 0) -> Any:
 
 
 def parse_numbers(text: bytes, exact: bool) -> Array:
-    """Every number in one JSON array, in order. Raises one of `PARSE_ERRORS` if there is anything else."""
+    """Returns every number in one JSON array, or raises one of `PARSE_ERRORS` at anything else."""
     return _flatten(_parse(text), exact)
 
 
@@ -94,7 +94,7 @@ def _flatten(node: simdjson.Array, exact: bool) -> Array:
 
 
 def _count_lists(text: bytes, expected: int) -> int:
-    """The count, or any higher number if it is above `expected`. Each way is the quickest in its range."""
+    """Counts the lists in a text, and may stop at any number above `expected`."""
     if len(text) < 4096:
         return text.count(b"[")
     if len(text) > 2000 * expected:
@@ -106,7 +106,7 @@ def _count_lists(text: bytes, expected: int) -> int:
 
 
 class _Walk:
-    """Raises one of `PARSE_ERRORS` at anything unusual, which the lenient parser then reads or explains."""
+    """Turns a parsed document into values. Anything unusual raises, and is left to the lenient parser."""
 
     def __init__(self, exact: bool) -> None:
         self.exact = exact
@@ -148,7 +148,7 @@ class _Walk:
 
 
 def _parse_leniently(text: bytes, depth: int) -> Any:
-    """Also reads what clients write beyond strict JSON: UTF-16, bare NaN, integers of any size."""
+    """Parses JSON, and what clients write beyond it: UTF-16, bare NaN, integers of any size."""
     try:
         document = json.loads(text, parse_constant=str, object_pairs_hook=_without_repeats)
         _check_values(document, depth)

@@ -48,7 +48,7 @@ class LargeJson:
         return document
 
     def _value(self, at: int, depth: int, key: str | None = None) -> tuple[Any, int]:
-        """The value that starts at or after `at`, and where the next token starts."""
+        """Returns the value that starts at or after `at`, and where the next token starts."""
         if depth > MAX_JSON_DEPTH:
             raise too_deep()
         at = self._skip_space(at)
@@ -144,7 +144,7 @@ def _end_of(pattern: re.Pattern[bytes], text: bytes, at: int) -> int:
 
 
 def _whole_members(text: bytes) -> int:
-    """How many bytes of whole members the text begins with, up to a comma or their container's end."""
+    """Returns the length of the whole members at the text's start, up to a comma or their container's end."""
     text = text.replace(b"\\\\", b"__").replace(b'\\"', b"__") if b"\\" in text else text
     codes = np.frombuffer(text, np.uint8)
     braces = codes | 0x20  # which brackets then are too
@@ -162,7 +162,7 @@ def _whole_members(text: bytes) -> int:
 
 
 class _Columns:
-    """A long list that, if it is of objects with the same keys, ends as one object with a list under each."""
+    """A long list, which ends as one object of lists if its items are objects with the same keys."""
 
     def __init__(self, storage: Storage) -> None:
         self._storage = storage

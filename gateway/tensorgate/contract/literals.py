@@ -27,7 +27,7 @@ _NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 
 
 def from_lists(data: Any, dtype: str) -> Array:
-    """Nested lists, or one item, as an array from which `dtype` can be cast without loss."""
+    """Turns nested lists, or one item, into an array from which `dtype` can be cast without loss."""
     shape: list[int] = []
     items = [data]
     while (kinds := set(map(type, items))) & {list, np.ndarray}:
@@ -50,7 +50,7 @@ def from_lists(data: Any, dtype: str) -> Array:
 
 
 def _keeps_arrays(items: list[Any]) -> bool:
-    """As Python numbers many would take four times the room, and infinity would pass for an overflow."""
+    """Whether the items should stay arrays. As Python numbers they would take four times the room."""
     arrays = [item for item in items if isinstance(item, np.ndarray)]
     return all(array.dtype.kind in "biuf" for array in arrays) and (
         sum(array.size for array in arrays) > _FEW_NUMBERS or any(np.isinf(array).any() for array in arrays)

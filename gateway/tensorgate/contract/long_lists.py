@@ -55,7 +55,7 @@ class Storage:
             level = [item for items in nested for item in items]
 
     def compact(self, piece: Piece, is_numeric: bool) -> Piece:
-        """As the smallest array that holds it. Unless `is_numeric`, a list of only "NaN" may be text."""
+        """Returns a piece as the smallest array that holds it. Unless `is_numeric`, "NaN" may be text."""
         try:
             array = piece if isinstance(piece, np.ndarray) else self._as_array(piece)
         except BadInput:
@@ -81,7 +81,7 @@ class Storage:
 
 
 class LongList:
-    """It ends as one array if its pieces allow, and otherwise as a list."""
+    """A list that is gathered in pieces. It ends as one array if they allow, and otherwise as a list."""
 
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
@@ -95,7 +95,7 @@ class LongList:
         self._add(piece)
 
     def append(self, item: Any) -> None:
-        """One item that was itself too long for a piece."""
+        """Adds one item that was itself too long for a piece."""
         self._add(item[np.newaxis] if isinstance(item, np.ndarray) and item.ndim < MAX_AXES else [item])
 
     def _add(self, piece: Piece) -> None:
@@ -132,7 +132,7 @@ def _starts_with_word(piece: Piece) -> bool:
 
 
 def _as_written(numbers: Array) -> list[Any]:
-    """Infinity as its word again, since in a list an infinite float stands for a number that overflowed."""
+    """Writes infinity as its word again, since in a list an infinite float stands for an overflow."""
     return [("Infinity" if x > 0 else "-Infinity") if x in (np.inf, -np.inf) else x for x in numbers.tolist()]
 
 

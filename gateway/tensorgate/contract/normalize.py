@@ -10,9 +10,10 @@ import numpy as np
 
 from tensorgate.contract import npy
 from tensorgate.contract.literals import from_lists
+from tensorgate.contract.notes import Note
 from tensorgate.contract.number_text import split_numbers
 from tensorgate.contract.request import Value
-from tensorgate.contract.shapes import fit
+from tensorgate.contract.shapes import added_axis, fit
 from tensorgate.contract.tables import read_rows
 from tensorgate.errors import BadShape, BadValue
 from tensorgate.limits import MAX_ROWS, MAX_SEQUENCES, MAX_STRINGS, check_count
@@ -20,8 +21,8 @@ from tensorgate.tensors.dtypes import Array, cast, dtype_name, is_ragged, numpy_
 from tensorgate.tensors.spec import TensorSpec, show_shape
 
 
-def normalize(spec: TensorSpec, value: Value, notes: list[str]) -> Array:
-    """A complete, native-endian, C-contiguous array that fits `spec`. What was done goes into `notes`."""
+def normalize(spec: TensorSpec, value: Value, notes: list[Note]) -> Array:
+    """Returns a native-endian, C-contiguous array that fits `spec`, and adds what was done to `notes`."""
     if spec.ragged:
         return _sequences(spec, value, notes)
     if spec.dtype != "bytes" and _is_list_of_files(value.data):
@@ -34,14 +35,14 @@ def normalize(spec: TensorSpec, value: Value, notes: list[str]) -> Array:
         check_count(reading.seen[reading.axes[0]], "rows", MAX_ROWS)
     notes += reading.notes
     if array.dtype.kind != "O" and dtype_name(array.dtype) != spec.dtype:
-        notes.append(f"cast {dtype_name(array.dtype)} to {spec.dtype}")
+        notes.append(Note(f"cast {dtype_name(array.dtype)} to {spec.dtype}", ["cast"]))
     if not (array.dtype.isnative and array.flags.c_contiguous):
-        notes.append("made native-endian and contiguous")
+        notes.append(Note("made native-endian and contiguous", ["contiguous"]))
     return np.asarray(reading.apply(check_values(spec, array)), order="C")
 
 
 def check_values(spec: TensorSpec, array: Array) -> Array:
-    """`array`, of any shape, in the spec's dtype and within its range."""
+    """Casts an array of any shape to the spec's dtype, and checks its range."""
     result = cast(array, spec.dtype)
     if spec.range is not None and result.size:
         # A float bound is rounded as the values were, or 0.1 would lie outside [0, 0.1].
@@ -52,14 +53,14 @@ def check_values(spec: TensorSpec, array: Array) -> Array:
     return result
 
 
-def as_stated(value: Value, dtype: str, notes: list[str]) -> Array:
-    """The data as an array of the shape and dtype that the client stated, on its way to `dtype`."""
+def as_stated(value: Value, dtype: str, notes: list[Note]) -> Array:
+    """Returns the data as an array of the shape and dtype that the client stated."""
     data = value.data
     if isinstance(data, bytes) and dtype != "bytes":
         data = npy.read_npy(data) if data.startswith(npy.MAGIC) else _text_of(data)
     if isinstance(data, str) and dtype != "bytes":
         data = split_numbers(data, value.dtype or dtype)
-        notes.append("read the text as numbers")
+        notes.append(Note("read the text as numbers", ["text_to_numbers"]))
     if isinstance(data, np.ndarray) and is_ragged(data):
         data = list(data)
     array = data if isinstance(data, np.ndarray) else from_lists(data, value.dtype or dtype)
@@ -98,8 +99,8 @@ def _concatenate(spec: TensorSpec, parts: list[Array]) -> Array:
     return np.concatenate(parts)
 
 
-def _sequences(spec: TensorSpec, value: Value, notes: list[str]) -> Array:
-    """Rows of any length, each normalized as a tensor of its own."""
+def _sequences(spec: TensorSpec, value: Value, notes: list[Note]) -> Array:
+    """Normalizes rows of any length, each as a tensor of its own."""
     rows = value.data
     if isinstance(rows, str):
         rows = split_numbers(rows, spec.dtype)
@@ -109,7 +110,7 @@ def _sequences(spec: TensorSpec, value: Value, notes: list[str]) -> Array:
     single_numbers = all(dim == 1 for dim in spec.shape[1 + spec.ragged :])
     if _depth(rows) <= spec.ragged + (0 if single_numbers else item_axes):
         rows = [rows]
-        notes.append("added the batch axis")
+        notes.append(added_axis(0))
     check_count(_count_sequences(rows, spec.ragged), "sequences", MAX_SEQUENCES)
     inner = replace(spec, shape=spec.shape[1:], ragged=spec.ragged - 1, layout=None)
     sequences = []

@@ -20,7 +20,7 @@ _MAX_HEADER = 4096
 
 
 def read_npy(data: bytes) -> Array:
-    """A view of the file's values. `np.load` would first allocate whatever the header claims."""
+    """Returns a view of the file's values. `np.load` would first allocate whatever the header claims."""
     width = 2 if data[6:7] == b"\x01" else 4
     start = 8 + width + int.from_bytes(data[8 : 8 + width], "little")
     shape, fortran, dtype = _read_header(data[: min(start, _MAX_HEADER)])

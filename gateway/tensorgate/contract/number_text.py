@@ -25,7 +25,7 @@ _WORDS = {
 
 
 def read_number(text: str) -> int | float | str | None:
-    """A written number as `from_lists` takes it, or None if `text` is not one."""
+    """Returns a written number as `from_lists` takes it, or None if `text` is not one."""
     text = text.strip().replace("\N{MINUS SIGN}", "-")
     if match := _NUMBER.fullmatch(text):
         return int(text) if match[1].isdigit() and not match[3] else float(text)
@@ -33,7 +33,7 @@ def read_number(text: str) -> int | float | str | None:
 
 
 def split_numbers(text: str, dtype: str) -> Piece:
-    """The rows, or one row flat, on their way to `dtype`."""
+    """Returns the rows, or one row flat, on their way to `dtype`."""
     rows = _rows(text) if len(text) <= PIECE_BYTES else _many_rows(text, Storage.for_dtype(len(text), dtype))
     return rows[0] if len(rows) == 1 else rows
 
@@ -75,7 +75,7 @@ def _long_row(text: str, at: int, end: int, storage: Storage) -> Piece:
 
 
 def _as_json(text: str, piece: str) -> Any:
-    """Most numbers are also JSON, which is parsed many times faster. None for the others."""
+    """Parses numbers as JSON, which is many times faster, or returns None if they are not JSON."""
     if "[" not in piece and len(piece) <= 2 * PIECE_BYTES:
         with suppress(*PARSE_ERRORS):
             if isinstance(block := parse_strictly(text.encode(), exact=True), np.ndarray):

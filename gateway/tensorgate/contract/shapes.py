@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import combinations
 
+from tensorgate.contract.notes import Note
 from tensorgate.errors import BadShape, quote
 from tensorgate.tensors.dtypes import Array
 from tensorgate.tensors.spec import TensorSpec, show_shape
@@ -23,7 +24,7 @@ class Reading:
 
     seen: Shape
     axes: tuple[int, ...]
-    notes: tuple[str, ...] = field(default=(), compare=False)
+    notes: tuple[Note, ...] = field(default=(), compare=False)
 
     @property
     def shape(self) -> Shape:
@@ -34,13 +35,17 @@ class Reading:
         long_axes = [axis for axis in self.axes if self.seen[axis] != 1]
         return long_axes != sorted(long_axes)
 
+    @property
+    def how(self) -> str:
+        return ", ".join(note.text for note in self.notes)
+
     def apply(self, array: Array) -> Array:
         return array.reshape(self.seen).transpose(self.axes)
 
 
 @lru_cache(maxsize=4096)
 def fit(spec: TensorSpec, shape: Shape, layout: str | None = None) -> Reading:
-    """How an array of `shape` becomes what `spec` asks for. A stated `layout` is obeyed."""
+    """Finds how an array of `shape` becomes what `spec` asks for. A stated `layout` is obeyed."""
     if 0 in shape:
         raise BadShape(f"has no rows or no values: its shape is {show_shape(shape)}")
     if layout is not None:
@@ -54,7 +59,7 @@ def fit(spec: TensorSpec, shape: Shape, layout: str | None = None) -> Reading:
         return next(iter(readings.values()))
     mismatch = f"expected shape {show_shape(spec.shape)}, got {show_shape(shape)}"
     if readings:
-        listed = " or ".join(f"{show_shape(r.shape)} ({', '.join(r.notes)})" for r in readings.values())
+        listed = " or ".join(f"{show_shape(r.shape)} ({r.how})" for r in readings.values())
         raise BadShape(f"{mismatch}, which could mean {listed}; send every axis, or state the layout")
     if len(shape) == 1 and spec.batched and (size := _sample_size(spec)):
         if shape[0] == size:
@@ -65,12 +70,12 @@ def fit(spec: TensorSpec, shape: Shape, layout: str | None = None) -> Reading:
 
 
 def check_empty(shape: Sequence[int]) -> None:
-    """Empty rows take no bytes, so a tiny body could state billions of them."""
+    """Refuses too many empty rows. They take no bytes, so a tiny body could state billions."""
     if 0 in shape and math.prod(filter(None, shape)) > _MAX_EMPTY_ROWS:
         raise BadShape(f"shape {show_shape(shape)} has more than {_MAX_EMPTY_ROWS} empty rows, the limit")
 
 
-def _reshape(shape: Shape, *notes: str) -> Reading:
+def _reshape(shape: Shape, *notes: Note) -> Reading:
     return Reading(shape, tuple(range(len(shape))), notes)
 
 
@@ -87,7 +92,7 @@ def _as_stated(spec: TensorSpec, shape: Shape, stated: str) -> Reading:
     reading = Reading(
         tuple(sizes.get(axis, 1) for axis in order),
         tuple(map(order.index, spec.layout)),
-        () if stated == spec.layout else (f"converted {stated} to {spec.layout}",),
+        () if stated == spec.layout else (Note(f"converted {stated} to {spec.layout}", ["transpose"]),),
     )
     if math.prod(reading.seen) != math.prod(shape) or not spec.admits(reading.shape):
         raise BadShape(
@@ -103,11 +108,12 @@ def _repairs(spec: TensorSpec, shape: Shape) -> Iterator[Reading]:
         turned = replace(spec, shape=tuple(spec.shape[spec.layout.index(axis)] for axis in other))
         axes = tuple(map(other.index, spec.layout))
         for reading in _with_missing_axes(turned, shape):
-            yield Reading(reading.seen, axes, (*reading.notes, f"transposed {other} to {spec.layout}"))
+            note = Note(f"transposed {other} to {spec.layout}", ["transpose"])
+            yield Reading(reading.seen, axes, (*reading.notes, note))
 
 
 def _other_layout(layout: str) -> str | None:
-    """Channels last for channels first, and the reverse."""
+    """Returns the layout with channels last for one with channels first, and the reverse."""
     if "C" not in layout:
         return None
     rows, space = "N" * layout.startswith("N"), layout.replace("N", "").replace("C", "")
@@ -122,10 +128,13 @@ def _with_missing_axes(spec: TensorSpec, shape: Shape) -> Iterator[Reading]:
         full = tuple(1 if axis in added else next(sizes) for axis in range(len(spec.shape)))
         cuts_flat_list = len(shape) == 1 and spec.batched and full[0] > 1
         if spec.admits(full) and not cuts_flat_list:
-            notes = (
-                "added the batch axis" if axis == 0 else f"added axis {axis} of size 1" for axis in added
-            )
-            yield _reshape(full, *notes)
+            yield _reshape(full, *map(added_axis, added))
+
+
+def added_axis(axis: int) -> Note:
+    if axis == 0:
+        return Note("added the batch axis", ["batch_axis"])
+    return Note(f"added axis {axis} of size 1", ["axis"])
 
 
 def _unflattened(spec: TensorSpec, shape: Shape) -> Iterator[Reading]:
@@ -138,7 +147,7 @@ def _unflattened(spec: TensorSpec, shape: Shape) -> Iterator[Reading]:
     # A matrix is written row by row everywhere, but channels may be interleaved or planar.
     if len(long_axes) <= (1 if has_channels else 2):
         full = rows + sample if spec.batched else sample
-        yield _reshape(full, f"reshaped flat samples to {show_shape(full)}")
+        yield _reshape(full, Note(f"reshaped flat samples to {show_shape(full)}", ["reshape"]))
 
 
 def _sample_size(spec: TensorSpec) -> int | None:

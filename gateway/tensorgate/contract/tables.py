@@ -15,6 +15,7 @@ import numpy as np
 
 from tensorgate.contract.jsontext import PARSE_ERRORS, parse_numbers
 from tensorgate.contract.long_lists import PIECE_BYTES, LongList, Storage
+from tensorgate.contract.notes import Note
 from tensorgate.contract.number_text import read_number, split_numbers
 from tensorgate.contract.shapes import fit
 from tensorgate.errors import BadInput, BadShape, BadValue, quote
@@ -37,15 +38,15 @@ class Table:
     how: str
 
 
-def read_rows(data: bytes, spec: TensorSpec, notes: list[str]) -> Any:
-    """The file's one reading that fits `spec`. `1,5;2,5` is a row of two decimals, or two rows of two."""
+def read_rows(data: bytes, spec: TensorSpec, notes: list[Note]) -> Any:
+    """Reads a CSV file in the one way that fits `spec`: `1,5;2,5` is two decimals, or two rows."""
     tables = [_in_order(table, spec.columns) for table in read_tables(data, spec.dtype)]
     shapes = [(len(table.rows), len(table.rows[0])) for table in tables]
     fitting = [table for table, shape in zip(tables, shapes, strict=True) if _fits(spec, shape)] or tables[:1]
     if len(fitting) > 1:
         raise BadValue(f"the file could be {' or '.join(table.how for table in fitting)}; add a header row")
     (table,) = fitting
-    notes.append(f"read {table.how}" + " after a header row" * bool(table.header))
+    notes.append(Note(f"read {table.how}" + " after a header row" * bool(table.header), ["text_to_numbers"]))
     return np.ravel(table.rows) if len(spec.shape) == 1 and 1 in np.shape(table.rows) else table.rows
 
 
@@ -73,7 +74,7 @@ def _fits(spec: TensorSpec, shape: tuple[int, int]) -> bool:
 
 
 def read_tables(data: bytes, dtype: str) -> list[Table]:
-    """Every way to read the file as numbers that are bound for `dtype`."""
+    """Returns every way to read the file as numbers that are bound for `dtype`."""
     text = _Text(data)
     if re.search(r"[\0-\x08]", text.start):
         raise BadValue("takes numbers, and this file is neither text nor .npy")
@@ -130,7 +131,7 @@ def _as_one_line(text: str, dtype: str) -> Iterator[Table]:
 
 
 def _blocks(file: io.TextIOWrapper, separator: str) -> Iterator[Lines]:
-    """The lines that are not blank, a piece at a time. The first block has two, if the file does."""
+    """Yields the lines that are not blank, a piece at a time. The first block has two, if the file does."""
     size = cells = 0
 
     def counted() -> Iterator[str]:
@@ -195,7 +196,7 @@ def _columns(lines: Lines, start: int, width: int) -> Lines:
 
 
 class _DecimalCommas:
-    """Where commas do not part the values they are decimal points, unless they may mark thousands."""
+    """Reads commas that do not part the values as decimal points, unless they may mark thousands."""
 
     def __init__(self, separator: str) -> None:
         self.first: str | None = None
@@ -223,7 +224,7 @@ class _DecimalCommas:
 
 
 def _is_header(cells: list[str]) -> bool:
-    """A first row of missing values is not one: dropping it would shift every answer by a row."""
+    """Whether a first row is a header. One of missing values is not: dropping it would shift the rest."""
     has_numbers = any(read_number(cell.replace(",", ".")) is not None for cell in cells)
     return not has_numbers and not all(_MISSING.fullmatch(cell.strip()) for cell in cells)
 

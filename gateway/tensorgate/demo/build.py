@@ -33,7 +33,7 @@ _DATA = {
 
 
 async def build_demo(folder: Path) -> tuple[Path, dict[str, str]]:
-    """The config of every model that could be made, and the reason for each that could not."""
+    """Returns the config of every model that could be made, and the reason for each that could not."""
     folder.mkdir(parents=True, exist_ok=True)
     hold_enclosing(folder)
     async with AsyncFileLock(folder / ".lock"):
@@ -62,7 +62,7 @@ async def _build(folder: Path) -> tuple[Path, dict[str, str]]:
 
 
 def _update(file: Path, content: bytes) -> None:
-    """Writing the same again would make a gateway that serves this folder reload."""
+    """Writes a file only if it has changed, since a gateway that serves this folder would reload."""
     if not file.exists() or file.read_bytes() != content:
         file.write_bytes(content)
 
@@ -78,7 +78,7 @@ async def _fetch_data(folder: Path) -> None:
 
 
 async def unpack_packages(*requirements: str, python: str = "3.12") -> Path:
-    """A cached folder with the files of these packages' wheels for `python`, without their dependencies.
+    """Unpacks these packages' wheels, without their dependencies, and returns the cached folder.
 
     That Python need not be installed. Data is the same in any wheel, and old releases have none for ours.
     """

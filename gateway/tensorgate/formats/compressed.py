@@ -21,7 +21,7 @@ def read_compressed(body: bytes, options: Mapping[str, str], interface: Interfac
 
 
 def inflate(body: bytes, limit: int) -> bytes:
-    """A piece at a time, since one call would hold its result twice."""
+    """Decompresses a body a piece at a time, since one call would hold its result twice."""
     inflater, plain = zlib.decompressobj(_GZIP_OR_ZLIB), io.BytesIO()
     for start in range(0, len(body), _PIECE_BYTES):
         rest = body[start : start + _PIECE_BYTES]
@@ -43,7 +43,7 @@ def inflate(body: bytes, limit: int) -> bytes:
 
 
 def inflate_small(body: bytes, limit: int) -> bytes | None:
-    """None if it inflates to more than is quick to make."""
+    """Decompresses a body, or returns None if it inflates to more than is quick to make."""
     try:
         return inflate(body, min(limit, _SMALL_BYTES)) if len(body) <= _SMALL_BYTES else None
     except TooLarge:

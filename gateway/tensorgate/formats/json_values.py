@@ -24,7 +24,7 @@ dumps = partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def jsonable(value: Any, binary: Callable[[str], Any] = lambda encoded: {"b64": encoded}) -> Any:
-    """A tensor, or one of its elements, as something that `dumps` writes without loss."""
+    """Converts a tensor, or one of its elements, to something that `dumps` writes without loss."""
     if isinstance(value, bytes):
         try:
             return value.decode()
@@ -43,7 +43,7 @@ def jsonable(value: Any, binary: Callable[[str], Any] = lambda encoded: {"b64": 
 
 
 def _with_words(array: Array) -> Any:
-    """JSON has no NaN or infinity, and orjson would write null for all three."""
+    """Replaces NaN and the infinities with their names. JSON has none, and orjson would write null."""
     pieces = dumps(np.ascontiguousarray(array) if array.ndim else array[()]).split(b"null")
     special = array[~np.isfinite(array)]
     words = np.where(
@@ -53,7 +53,7 @@ def _with_words(array: Array) -> Any:
 
 
 def row_texts(array: Array) -> list[bytes]:
-    """The JSON of `array[row : row + 1]` for every row, without its outer brackets."""
+    """Returns the JSON of `array[row : row + 1]` for every row, without its outer brackets."""
     value = jsonable(array)
     if not isinstance(value, np.ndarray) or not array.size:
         return [dumps(jsonable(array[row : row + 1]))[1:-1] for row in range(len(array))]
@@ -63,7 +63,7 @@ def row_texts(array: Array) -> list[bytes]:
 
 
 def only_array(body: bytes, values: dict[str, Value]) -> tuple[int, int] | None:
-    """With no strings between the first bracket and the last, they enclose one array: the input's data."""
+    """Finds the input's array in the body: between the outer brackets, if they enclose no string."""
     start, stop = body.find(b"["), body.rfind(b"]") + 1
     if len(values) != 1 or start < 0 or body.find(b'"', start, stop) >= 0:
         return None

@@ -41,13 +41,13 @@ _FEW_BYTES = 4096
 
 
 def numbers_of(field: Any, values: Any) -> Array:
-    """A repeated field of a message, large or not."""
+    """Returns a repeated field of a message, large or not."""
     return values if isinstance(values, np.ndarray) else np.fromiter(values, _DTYPES[field.type], len(values))
 
 
 @dataclass
 class _Counts:
-    """Of all that one request holds."""
+    """The counts of all that one request holds, for its limits."""
 
     fields: int = 0
     messages: int = 0
@@ -55,7 +55,7 @@ class _Counts:
 
 
 class LargeMessage:
-    """It is read like the library's own messages, but decodes a field only when that is asked for.
+    """A message that is read like the library's own, but decodes a field only when it is asked for.
 
     Many numbers come as an array, and a long item of a list of bytes as a view.
     """
@@ -145,7 +145,7 @@ class LargeMessage:
         return numbers[:count]
 
     def _packed_pieces(self, field: Any, at: int, end: int) -> Iterator[bytes]:
-        """A long packed list as several shorter ones."""
+        """Splits a long packed list into several shorter ones."""
         while at < end:
             stop = min(at + LARGE_BYTES, end)
             if "float" not in _DTYPES[field.type]:

@@ -15,8 +15,8 @@ from tensorgate.errors import BadRequest, GatewayError, quote
 from tensorgate.formats.containers import read_multipart, read_npz
 from tensorgate.formats.json_values import VALUE_OPTIONS, only_array, read_value
 from tensorgate.interface.interface import Interface
-from tensorgate.interface.reader import BINARY_DISCOUNT
 from tensorgate.limits import MAX_TENSOR_BYTES
+from tensorgate.tuning import BINARY_DISCOUNT
 
 _JSON_OBJECT = re.compile(rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*\{")
 _JSON_LIST = re.compile(rb"(\xef\xbb\xbf)?\s*\[")
@@ -27,7 +27,7 @@ _SHAPE_OF_BODY = 'the body must be a JSON object such as {"inputs": {"x": [1, 2]
 
 
 def read_body(body: bytes, options: Mapping[str, str], interface: Interface) -> Request:
-    """The body's own first bytes decide what it is, because curl labels everything a form."""
+    """Reads a native body. Its own first bytes decide what it is, as curl labels everything a form."""
     stated: dict[str, Any] = {key: options[key] for key in VALUE_OPTIONS if key in options}
     declared = options["content"]
     if declared == "multipart":
@@ -62,7 +62,7 @@ def _takes_it_whole(declared: str, interface: Interface) -> bool:
 
 
 def _by_column(body: bytes, interface: Interface) -> dict[str, Value]:
-    """A CSV file whose header names the inputs. An input of several values has its name over each."""
+    """Reads a CSV file whose header names the inputs. An input of several values has its name over each."""
     dtype = "int64" if interface.takes_integers else "float64"
     table = None if body.startswith(npy.MAGIC) or _JSON_LIST.match(body) else read_tables(body, dtype)[0]
     if table is None or table.header is None:

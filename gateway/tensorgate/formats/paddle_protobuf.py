@@ -20,36 +20,12 @@ from tensorgate.interface.interface import Interface
 from tensorgate.limits import MAX_AXES
 from tensorgate.tensors.dtypes import Array
 
-_NUMBER_FIELDS = """int64[] int64_data 1, float[] float_data 2, int32[] int_data 3, double[] float64_data 4,
-    uint32[] uint32_data 5, bool[] bool_data 6"""
-
-PIPELINE_MESSAGES = Package(
-    "baidu.paddle_serving.pipeline_serving",
-    {
-        "Tensor": f"""{_NUMBER_FIELDS}, string[] str_data 9, bytes byte_data 10, int32 elem_type 20,
-            int32[] shape 21, int32[] lod 22, string name 23""",
-        "Request": """string[] key 1, string[] value 2, Tensor[] tensors 3, string name 4, string method 5,
-            int64 logid 6, string clientip 7""",
-        "Response": "int32 err_no 1, string err_msg 2, string[] key 3, string[] value 4, Tensor[] tensors 5",
-    },
-    services={"PipelineService": {"inference": ("Request", "Response")}},
-)
-
-
-GENERAL_MESSAGES = Package(
-    "baidu.paddle_serving.predictor.general_model",
-    {
-        "Tensor": f"""{_NUMBER_FIELDS}, string[] data 9, int32 elem_type 10, int32[] shape 11, int32[] lod 12,
-            string name 13, string alias_name 14""",
-        "Request": "Tensor[] tensor 1, string[] fetch_var_names 2, bool profile_server 3, uint64 log_id 4",
-        "ModelOutput": "Tensor[] tensor 1, string engine_name 2",
-        "Response": "ModelOutput[] outputs 1, uint64 log_id 4, int32 err_no 5, string err_msg 6",
-    },
-)
+PIPELINE_MESSAGES = Package("paddle_pipeline.proto")
+GENERAL_MESSAGES = Package("paddle_general.proto")
 
 
 def _set_fields(message: Any) -> dict[str, Any]:
-    """By name, with lists of numbers as arrays."""
+    """Returns a message's fields by name, with lists of numbers as arrays."""
     fields = {}
     for field, value in message.ListFields():
         if field.is_repeated:
@@ -81,7 +57,7 @@ def read_general(body: bytes, options: Mapping[str, str], interface: Interface) 
 
 
 def _from_json(body: bytes) -> tuple[Any, list[dict[str, Array]]]:
-    """The message, and apart from it each tensor's long lists of numbers, as arrays."""
+    """Returns the message, and apart from it each tensor's long lists of numbers, as arrays."""
     document = parse_json(body, exact=True)
     tensors = document.get("tensor") if isinstance(document, dict) else None
     arrays = [

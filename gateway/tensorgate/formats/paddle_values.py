@@ -48,7 +48,7 @@ _WORDS = {
 
 
 def read_numbers(text: str, parse_json: Callable[[bytes], Any]) -> Value:
-    """`1, 2; 3, 4`, a list, or the `repr` or `str` of an array."""
+    """Parses `1, 2; 3, 4`, a list, or the `repr` or `str` of an array."""
     printed = _REPR.fullmatch(text) if text.lstrip().startswith("array(") else None
     if printed is None and not text.lstrip().startswith("["):
         return Value(text)
@@ -60,7 +60,7 @@ def read_numbers(text: str, parse_json: Callable[[bytes], Any]) -> Value:
 
 
 def _as_json(text: str, start: int, end: int) -> bytes:
-    """A piece at a time, since a substitution holds an object for each match."""
+    """Rewrites an array's print as JSON, in pieces, since a substitution holds an object for each match."""
     has_commas, written = text.find(",", start, end) >= 0, io.BytesIO()
     while start < end:
         stop = found.start() if (found := _NUMBER_START.search(text, start + PIECE_BYTES, end)) else end
@@ -76,7 +76,7 @@ def _as_json(text: str, start: int, end: int) -> bytes:
 
 
 def read_tensor(tensor: Mapping[str, Any]) -> Value:
-    """A Tensor message, in its JSON form or with its own field values."""
+    """Reads a Tensor message, in its JSON form or with its own field values."""
     kind = tensor.get("elem_type", 0)
     if type(kind) is not int or kind not in (*ELEMENT_TYPES, _STRING, _NPY):
         raise BadRequest(f"the elem_type {quote(kind)} is not supported")
@@ -121,7 +121,7 @@ def _with_lod(array: Array, tensor: Mapping[str, Any]) -> Value:
 
 
 def write_values(tensors: Tensors) -> list[str]:
-    """Numbers as `str(array)`, in full. Beside labels, as the lists that the ImageNet example writes."""
+    """Writes numbers as `str(array)` does, in full, or beside labels as the ImageNet example's lists."""
     as_lists = any(array.dtype.kind == "O" for array in tensors.values())
     return [_text(array, as_lists) for array in tensors.values()]
 
@@ -152,7 +152,7 @@ def _listed(value: Any) -> Any:
 
 
 def write_tensor(name: str, array: Array) -> dict[str, Any]:
-    """The fields of the C++ server's Tensor message."""
+    """Returns the fields of the C++ server's Tensor message."""
     fields: dict[str, Any] = {"name": name, "alias_name": name}
     if array.dtype.kind == "O" and array.size and isinstance(array.flat[0], np.ndarray):
         fields["lod"] = [0, *np.cumsum(list(map(len, array))).tolist()]

@@ -52,7 +52,7 @@ def read_infer(body: bytes, options: Mapping[str, str], interface: Interface) ->
 
 
 def named_values(sent: Iterable[tuple[str, Any]], interface: Interface, read: Any) -> dict[str, Value]:
-    """`read` turns each tensor into its value. An empty name means a model's only input."""
+    """Reads each tensor with `read`, under its name. An empty name means a model's only input."""
     values = {}
     for name, tensor in sent:
         name = name or interface.only_input()

@@ -75,7 +75,7 @@ def to_raw(array: Array) -> bytes:
 
 
 def row_shapes(array: Array) -> Any:
-    """Our own extension, for ragged outputs: a shape, or the `row_shapes` of each row."""
+    """Returns a shape, or that of each row. This is our own extension, for ragged outputs."""
     return {"rows": list(map(row_shapes, array))} if is_ragged(array) else list(array.shape)
 
 

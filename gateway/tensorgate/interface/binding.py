@@ -25,14 +25,14 @@ class Output:
 
     @property
     def channel_axis(self) -> int:
-        """From the contract, since one request's picture may be 3 pixels wide."""
+        """The axis of its channels. It comes from the spec, since a picture may be 3 pixels wide."""
         shape = self.tensor.shape
         first, last = (len(shape) == 4 and shape[axis] in (1, 3, 4) for axis in (1, -1))
         return 1 if first and not last else 3 if last and not first else -1
 
 
 def bind_inputs(signature: Signature, entries: Mapping[str, InputConfig], steps: Steps) -> dict[str, Input]:
-    """Every tensor of the model gets an input, whether or not the config lists it."""
+    """Makes an input for every tensor of the model, whether or not the config lists it."""
     inputs: dict[str, Input] = {}
     free = {tensor.name: tensor for tensor in signature.inputs}
     for name, entry in entries.items():
@@ -125,7 +125,7 @@ def _find(
 
 
 def _narrow(tensor: TensorSpec, entry: TensorConfig, key: Key) -> TensorSpec:
-    """A config may name or fix a free axis, and may not contradict the model."""
+    """Applies a config entry to a tensor. It may name or fix a free axis, and not contradict the model."""
     if entry.dtype not in (None, tensor.dtype):
         raise LoadError(f"the model's tensor is {tensor.dtype}; clients may send any dtype", (*key, "dtype"))
     if entry.shape is None:

@@ -55,7 +55,7 @@ class Chain:
         return result
 
     def try_out(self, array: Array, context: Context) -> Array | dict[str, Array]:
-        """Like `run`, at load: each step checks its place in the chain, and any failure refuses the chain."""
+        """Runs the steps at load. Each checks its place in the chain, and any failure refuses the chain."""
         result: Array | dict[str, Array] = array
         for index, (name, step) in enumerate(zip(self.names, self.steps, strict=True)):
             try:

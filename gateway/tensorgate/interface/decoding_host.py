@@ -1,4 +1,4 @@
-"""A model's worker that also reads its requests' bodies, and runs its outputs' steps.
+"""The part of a model's worker that decodes bodies, and runs the outputs' steps.
 
 A photo or a large JSON tensor then goes straight to the worker. That saves handing the tensor from a codec
 worker through the gateway, and keeps it in one core's cache.
@@ -7,106 +7,113 @@ worker through the gateway, and keeps it in one core's cache.
 from __future__ import annotations
 
 import pkgutil
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from tensorgate.errors import BadInput, GatewayError
-from tensorgate.interface.interface import Interface, Prepared
+from tensorgate import tuning
+from tensorgate.errors import BadInput, GatewayError, Refusal
+from tensorgate.interface.interface import Interface, InterfaceSpec
+from tensorgate.interface.prepared import Prepared, RequestMeta
 from tensorgate.interface.reader import prepare_body
 from tensorgate.limits import pixel_allowance
+from tensorgate.records import Record
+from tensorgate.tensors.batches import BatchBudget, check_rows
 from tensorgate.tensors.dtypes import Tensors, count_rows, row_shapes
 from tensorgate.worker.host import ModelHost
 
-# A larger picture would hold up the model's other requests, so a codec worker gets it.
-_MAX_PIXELS = 16_000_000
+
+@dataclass
+class Ran(Record):
+    """The body was decoded, and has the next rows of the batch's outputs."""
+
+    meta: RequestMeta
+
+
+@dataclass
+class LeftUndecoded(Record):
+    """The body is too much for this worker, and a codec worker should have it."""
+
+
+BodyOutcome = Ran | Prepared | Refusal | LeftUndecoded
+"""What became of one body. One that is `Prepared` did not fit the batch, and goes back into the queue."""
 
 
 class DecodingHost:
-    def __init__(self, host: ModelHost, recipe: dict[str, Any], steps: dict[str, str]) -> None:
-        """`steps` has each step's class as `module:name`, since a built environment has no entry points."""
-        pixel_allowance.set(_MAX_PIXELS)
+    def __init__(self, host: ModelHost, spec: InterfaceSpec, steps: dict[str, str]) -> None:
+        """Builds the interface. `steps` has each class as `module:name`, as entry points may be missing."""
+        pixel_allowance.set(tuning.MODEL_WORKER_PIXELS)
         self._host = host
-        self._interface = Interface(recipe, {name: pkgutil.resolve_name(at) for name, at in steps.items()})
+        self._interface = Interface(spec, {name: pkgutil.resolve_name(at) for name, at in steps.items()})
         for entry in self._interface.inputs.values():
-            if entry.heavy and "replies" in recipe:
+            if entry.heavy and spec.replies:
                 entry.try_out()  # loads its libraries now, and not during a request
 
-    def try_out(self, runs: Any) -> dict[str, Any]:
+    def try_out(self, runs: Any) -> InterfaceSpec:
         return self._interface.try_out(runs)
 
-    def predict(self, tensors: Tensors) -> Tensors:
+    def predict(self, tensors: Tensors, is_shared: bool) -> Tensors:
+        """Runs the model, and then its outputs' steps."""
         interface = self._interface
-        return interface.finish(
-            self._host.predict(interface.for_model(tensors), interface.output_tensors), tensors
-        )
+        outputs = self._host.predict(interface.for_model(tensors), interface.output_tensors, is_shared)
+        finished = interface.finish(outputs, tensors)
+        return check_rows(finished, count_rows(tensors)) if is_shared else finished
 
-    def read_and_predict(self, read: str, options: dict[str, str], bodies: list[Any], max_rows: int) -> Any:
-        """What became of each body, and the outputs of those that ran as one batch.
+    def decode_and_predict(
+        self, read: str, options: dict[str, str], bodies: list[Any], max_rows: int
+    ) -> tuple[list[BodyOutcome], Tensors]:
+        """Returns what became of each body, and the outputs of those that ran as one batch."""
+        batch = _GrowingBatch(len(bodies), max_rows)
+        outcomes = [self._decode_into(batch, read, options, body) for body in bodies]
+        return outcomes, self.predict(batch.tensors(), batch.requests > 1) if batch.requests else {}
 
-        A request that does not fit that batch comes back prepared, for the gateway's own queue. None
-        stands for a body that has to be read again elsewhere.
-        """
-        outcomes: list[Any] = []
-        joined: dict[int, tuple[int, Prepared]] = {}
-        batch = _Stack(len(bodies), max_rows)
-        for body in bodies:
-            try:
-                prepared = prepare_body(read, options, body, self._interface)[1]
-            except GatewayError as error:
-                outcomes.append(
-                    ["refused", error.code, error.message] if isinstance(error, BadInput) else None
-                )
-                continue
-            rows = count_rows(prepared.parts[0])
-            if len(prepared.parts) == 1 and batch.admits(prepared.parts[0], rows):
-                joined[len(outcomes)] = rows, Prepared([], *prepared.fields()[1:])
-                batch.add(prepared.parts[0], rows)
-                outcomes.append(None)
-            else:
-                outcomes.append(["prepared", *prepared.fields()])
-        if not joined:
-            return [outcomes, {}]
-        outputs = self.predict(batch.tensors())
-        if len(joined) > 1 and any(array.shape[:1] != (batch.rows,) for array in outputs.values()):
-            return [outcomes, {}]
-        for index, (rows, ran) in joined.items():
-            outcomes[index] = ["ran", rows, ran.outputs, ran.notes, ran.extras, ran.seconds]
-        return [outcomes, outputs]
+    def _decode_into(
+        self, batch: _GrowingBatch, read: str, options: dict[str, str], body: Any
+    ) -> BodyOutcome:
+        try:
+            prepared = prepare_body(read, options, body, self._interface)[1]
+        except GatewayError as error:
+            return Refusal.of(error) if isinstance(error, BadInput) else LeftUndecoded()
+        if len(prepared.parts) > 1 or not batch.admit(prepared.parts[0], prepared.meta.rows):
+            return prepared
+        prepared.meta.decoded_after_queue = True
+        return Ran(prepared.meta)
 
 
-class _Stack:
-    """Joins requests as they are read, while each is in the cache, so that the next reuses its memory."""
+class _GrowingBatch:
+    """Joins requests as they are decoded, while each is in the cache, so that the next reuses its memory."""
 
-    def __init__(self, requests: int, max_rows: int) -> None:
-        self.rows = 0
-        self._to_come = requests
+    def __init__(self, bodies: int, max_rows: int) -> None:
+        self.requests = 0
+        self._bodies = bodies
         self._max_rows = max_rows
-        self._room = 0
+        self._budget = BatchBudget(max_rows)
+        self._capacity = 0
         self._arrays: Tensors = {}
 
-    def admits(self, part: Tensors, rows: int) -> bool:
-        is_alike = not self._arrays or row_shapes(part) == row_shapes(self._arrays)
-        return is_alike and self.rows + rows <= self._max_rows
-
-    def add(self, part: Tensors, rows: int) -> None:
-        start, self.rows = self.rows, self.rows + rows
-        self._to_come -= 1
-        if not (start or self._to_come):
+    def admit(self, part: Tensors, rows: int) -> bool:
+        group, start = row_shapes(part), self._budget.rows
+        if not self._budget.fits(group, rows, 0):
+            return False
+        self._budget.add(group, rows, 0)
+        self.requests += 1
+        if self._bodies == 1:
             # A view of a binary body may start at any byte, and a framework may need it aligned.
             self._arrays = {name: a if a.flags.aligned else a.copy() for name, a in part.items()}
-            self._room = rows
-            return
-        if self.rows > self._room:
-            self._room = min(self.rows + rows * self._to_come, self._max_rows)
-            larger = {name: np.empty((self._room, *a.shape[1:]), a.dtype) for name, a in part.items()}
+            self._capacity = rows
+            return True
+        if start + rows > self._capacity:
+            self._capacity = min(start + rows * (1 + self._bodies - self.requests), self._max_rows)
+            larger = {name: np.empty((self._capacity, *a.shape[1:]), a.dtype) for name, a in part.items()}
             for name, array in self._arrays.items():
                 larger[name][:start] = array[:start]
             self._arrays = larger
         for name, array in part.items():
-            self._arrays[name][start : self.rows] = array
+            self._arrays[name][start : start + rows] = array
+        return True
 
     def tensors(self) -> Tensors:
-        if self.rows == self._room:
+        if (rows := self._budget.rows) == self._capacity:
             return self._arrays
-        return {name: array[: self.rows] for name, array in self._arrays.items()}
+        return {name: array[:rows] for name, array in self._arrays.items()}

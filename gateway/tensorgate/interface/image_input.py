@@ -16,10 +16,12 @@ from typing import Any
 import numpy as np
 
 from tensorgate.contract.normalize import normalize
+from tensorgate.contract.notes import Note
 from tensorgate.contract.request import Value
 from tensorgate.errors import BadInput, BadShape, BadValue, Key, LoadError, TooLarge
 from tensorgate.interface.chain import Chain
-from tensorgate.interface.inputs import Input, describe_tensor
+from tensorgate.interface.description import InputDescription
+from tensorgate.interface.inputs import Input
 from tensorgate.limits import MAX_TENSOR_BYTES
 from tensorgate.steps.base import Context, Frame
 from tensorgate.steps.geometry import Resize, SwapChannels
@@ -77,7 +79,7 @@ class ImageInput(Input):
         gap = np.abs(left.astype(np.float64) - right).mean() if left.shape == right.shape else np.inf
         return [f"reduced decoding changes a test picture's tensor by {gap:.2g} on average"]
 
-    def prepare(self, value: Value, notes: list[str]) -> Tensors:
+    def prepare(self, value: Value, notes: list[Note]) -> Tensors:
         from tensorgate.pictures.pixels import ScaledPixels, read_pictures
 
         rows: list[Array] = []
@@ -96,11 +98,11 @@ class ImageInput(Input):
         except ScaledPixels as error:
             own_name = f" or the name '{self._tensor.name}'" * (self._tensor.name != self.name)
             raise BadValue(f'{error}. To send the finished tensor, use "raw": true{own_name}') from None
-        notes += self.chain.names
+        notes += map(Note, self.chain.names)
         return {self._tensor.name: self._join(rows), **self._from_frames(frames)}
 
     def as_seen(self, file: bytes) -> tuple[Array, Array]:
-        """The tensor that the model gets for one picture, and the same values as HWC in RGB or grey."""
+        """Returns the model's tensor for one picture, and the same values as HWC in RGB or grey."""
         made = self.prepare(Value(file), [])
         if len(made["@frame"]) > 1:
             raise BadShape(f"expected one picture, got {len(made['@frame'])}")
@@ -187,9 +189,8 @@ class ImageInput(Input):
         height, width = (dim if isinstance(dim := dims.get(axis), int) else 64 for axis in "HW")
         return height, width
 
-    def describe(self) -> dict[str, Any]:
-        tensor = {"name": self._tensor.name, **describe_tensor(self._tensor)}
-        return {"kind": "image", "color": self.color, "steps": self.chain.names, "tensor": tensor}
+    def describe(self) -> InputDescription:
+        return InputDescription("image", self.tensors, self.chain.names, self.color)
 
     def example(self) -> Any:
         from PIL import Image
@@ -200,7 +201,7 @@ class ImageInput(Input):
 
 
 def picture_layout(tensor: TensorSpec, color: str, key: Key) -> str | None:
-    """The layout of a tensor that takes pictures: the known one, or the only one that its shape allows."""
+    """Returns a picture tensor's layout: the known one, or the only one that its shape allows."""
     channels = 1 if color == "gray" else 3
     if tensor.layout is not None:
         return tensor.layout

@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from tensorgate.contract.normalize import normalize
+from tensorgate.contract.notes import Note
 from tensorgate.contract.request import Value
 from tensorgate.errors import LoadError
 from tensorgate.interface.chain import Chain
+from tensorgate.interface.description import InputDescription
 from tensorgate.steps.base import Context, Step
 from tensorgate.tensors.dtypes import FLOATS, Tensors
 from tensorgate.tensors.samples import sample_tensors
@@ -27,33 +29,33 @@ class Input(ABC):
     tensors: tuple[TensorSpec, ...]
     """The model's tensors that this input feeds."""
     heavy: bool
-    """Too slow for the event loop, however small the request."""
+    """Whether it is too slow for the event loop, however small the request."""
     steps: Sequence[Step] = ()
     sides: tuple[str, ...] = ()
     """What else it can tell the outputs' steps about each row."""
 
     def findings(self) -> list[str]:
-        """What the operator should know about this input."""
+        """Returns what the operator should know about this input."""
         return []
 
     def complete_raw(self, tensors: Tensors) -> Tensors:
-        """Its sides and further tensors, where a client has sent the finished first one."""
+        """Returns its sides and further tensors, where a client has sent the finished first one."""
         return {}
 
     @abstractmethod
-    def prepare(self, value: Value, notes: list[str]) -> Tensors:
-        """The model's tensors, by their own names, and the sides."""
+    def prepare(self, value: Value, notes: list[Note]) -> Tensors:
+        """Returns the model's tensors, by their own names, and the sides."""
 
     @abstractmethod
     def try_out(self) -> None:
-        """Raise `LoadError` if this input could never produce its tensors."""
+        """Raises `LoadError` if this input could never produce its tensors."""
 
     @abstractmethod
-    def describe(self) -> dict[str, Any]: ...
+    def describe(self) -> InputDescription: ...
 
     @abstractmethod
     def example(self) -> Any:
-        """A JSON value that this input takes, or None if any would be too long to show."""
+        """Returns a JSON value that this input takes, or None if any would be too long to show."""
 
 
 class TensorInput(Input):
@@ -67,12 +69,12 @@ class TensorInput(Input):
         self.sent = sent
         self._context = Context(channel_axis=(tensor.layout or "").find("C"))
 
-    def prepare(self, value: Value, notes: list[str]) -> Tensors:
+    def prepare(self, value: Value, notes: list[Note]) -> Tensors:
         (tensor,) = self.tensors
         if not self.chain:
             return {tensor.name: normalize(tensor, value, notes)}
         result = self.chain.transform(normalize(self.sent, value, notes), self._context)
-        notes += self.chain.names
+        notes += map(Note, self.chain.names)
         return {tensor.name: normalize(tensor, Value(result), [])}
 
     def try_out(self) -> None:
@@ -85,9 +87,8 @@ class TensorInput(Input):
         if not isinstance(result, np.ndarray) or result.shape != sample.shape:
             raise LoadError(f"the steps must keep the shape {show_shape(self.sent.shape)}", self.chain.key)
 
-    def describe(self) -> dict[str, Any]:
-        optional = {"optional": True} if self.sent.needed_by == () else {}
-        return {"kind": "tensor", **describe_tensor(self.sent), "steps": self.chain.names, **optional}
+    def describe(self) -> InputDescription:
+        return InputDescription("tensor", [self.sent], self.chain.names)
 
     def example(self) -> Any:
         spec = self.sent
@@ -102,16 +103,7 @@ class TensorInput(Input):
         return np.full(shape, filler).tolist()
 
 
-def describe_tensor(spec: TensorSpec) -> dict[str, Any]:
-    optional = {"layout": spec.layout, "range": spec.range, "ragged": spec.ragged}
-    return {
-        "dtype": spec.dtype,
-        "shape": spec.shape,
-        **{key: value for key, value in optional.items() if value},
-    }
-
-
 def sent_before_steps(tensor: TensorSpec, bounds: tuple[float, float] | None) -> TensorSpec:
-    """Steps compute in floats, so any number may be sent even for an integer tensor."""
+    """Returns what clients may send to a tensor with steps: any number, since steps compute in floats."""
     keeps = tensor.dtype in ("float32", "float64", "bytes")
     return replace(tensor, dtype=tensor.dtype if keeps else "float64", range=bounds)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from tensorgate.contract.jsontext import parse_json
 from tensorgate.contract.normalize import normalize
+from tensorgate.contract.notes import Note
 from tensorgate.contract.request import Request
 from tensorgate.errors import (
     BadRequest,
@@ -23,48 +24,49 @@ from tensorgate.errors import (
     suggest,
 )
 from tensorgate.interface.binding import Steps, bind_inputs, bind_outputs
-from tensorgate.interface.inputs import Input, TensorInput, describe_tensor
+from tensorgate.interface.description import Contract
+from tensorgate.interface.inputs import Input, TensorInput
+from tensorgate.interface.prepared import Prepared, RequestMeta
 from tensorgate.interface.settings import InputConfig, TensorConfig
 from tensorgate.interface.text_input import TextInput
+from tensorgate.records import Record
 from tensorgate.steps.base import Context
 from tensorgate.steps.user import Function
-from tensorgate.tensors.dtypes import Array, Tensors, cast, is_ragged, objects
+from tensorgate.tensors.dtypes import Array, Tensors, cast, count_rows, is_ragged, objects
 from tensorgate.tensors.samples import infer_specs, sample_tensors
 from tensorgate.tensors.spec import BATCH, Signature, TensorSpec
 
 _GIVEN_BY = {"@frame": "image", "@mask": "text"}
 
 
-@dataclass(slots=True)
-class Prepared:
-    parts: list[Tensors]
-    """Usually one. Rows that cannot share a tensor, such as pictures of two sizes, get a part each."""
-    outputs: Sequence[str]
-    notes: dict[str, list[str]]
-    extras: Any = None
-    seconds: Sequence[float] = (0, 0)
-    """What parsing took, and then normalization and the steps."""
+@dataclass(frozen=True)
+class InterfaceSpec(Record):
+    """What an `Interface` is built from. It is plain JSON, so that every process can hold the same one."""
 
-    def fields(self) -> list[Any]:
-        """As it crosses between processes."""
-        return [self.parts, self.outputs, self.notes, self.extras, self.seconds]
+    signature: Mapping[str, Any]
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+    outputs: Mapping[str, Any] = field(default_factory=dict)
+    """The config's entries for both sides. `Interface.try_out` finds the fields below."""
+    replies: Sequence[Mapping[str, Any]] = ()
+    origins: Mapping[str, str] = field(default_factory=dict)
+    """The model's tensor behind each of the replies, which are the outputs after their steps."""
+    notes: Sequence[str] = ()
+    example: Mapping[str, Any] | None = None
 
 
 class Interface:
-    """Built from a recipe of plain JSON, so that the gateway and its workers hold the same one."""
+    """A model as clients see it: its inputs and outputs under their public names, with their steps."""
 
-    def __init__(self, recipe: Mapping[str, Any], steps: Steps) -> None:
-        self.recipe = recipe
-        signature = Signature.from_json(recipe["signature"])
-        inputs = {name: InputConfig.model_validate(entry) for name, entry in recipe["inputs"].items()}
-        outputs = {name: TensorConfig.model_validate(entry) for name, entry in recipe["outputs"].items()}
+    def __init__(self, spec: InterfaceSpec, steps: Steps) -> None:
+        self.spec = spec
+        signature = Signature.from_json(spec.signature)
+        inputs = {name: InputConfig.model_validate(entry) for name, entry in spec.inputs.items()}
+        outputs = {name: TensorConfig.model_validate(entry) for name, entry in spec.outputs.items()}
         self.inputs = bind_inputs(signature, inputs, steps)
         self.sources = bind_outputs(signature, outputs, steps)
         self.tensors = {spec.name: spec for entry in self.inputs.values() for spec in entry.tensors}
         self._owners = {spec.name: entry for entry in self.inputs.values() for spec in entry.tensors}
-        # The rest of the recipe is what `try_out` found.
-        self.outputs = {spec["name"]: TensorSpec.from_json(spec) for spec in recipe.get("replies", ())}
-        self._origins: dict[str, str] = recipe.get("origins", {})
+        self.outputs = {reply["name"]: TensorSpec.from_json(reply) for reply in spec.replies}
 
         texts = [entry for entry in self.inputs.values() if isinstance(entry, TextInput)]
         self._flags = {"truncated" if len(texts) == 1 else f"{e.name}_truncated": e.truncated for e in texts}
@@ -98,7 +100,7 @@ class Interface:
         return [str(side) for side in needs]
 
     def parse_json(self, text: bytes, by_column: str | None = None) -> Any:
-        """With its numbers as exact as these inputs need, and no wider."""
+        """Parses JSON with its numbers as exact as these inputs need, and no wider."""
         return parse_json(text, self.takes_integers, self._takes_only_float32, by_column)
 
     def accepts(self, name: str) -> bool:
@@ -121,7 +123,7 @@ class Interface:
     def prepare(self, request: Request) -> Prepared:
         outputs = self._requested(request.outputs)
         tensors: Tensors = {}
-        notes: dict[str, list[str]] = {}
+        notes: dict[str, list[Note]] = {}
         raw: list[Input] = []
         for name, value in request.inputs.items():
             entry = self.inputs.get(name) or self._owners.get(name)
@@ -147,9 +149,8 @@ class Interface:
                 tensors = self._with_sides(entry, tensors)
         if len(tensors) < len(self.tensors) + len(self.sides):
             self._require(tensors, outputs, raw)
-        return Prepared(
-            [self._complete(part) for part in self._parts(tensors)], outputs, notes, request.extras
-        )
+        parts = [self._complete(part) for part in self._parts(tensors)]
+        return Prepared(parts, RequestMeta(count_rows(parts[0]), outputs, notes, request.extras))
 
     def _with_sides(self, entry: Input, tensors: Tensors) -> Tensors:
         made = entry.complete_raw(tensors)
@@ -162,7 +163,7 @@ class Interface:
         return tuple(dict.fromkeys(names or self.outputs))
 
     def _require(self, sent: Tensors, outputs: Sequence[str], raw: list[Input]) -> None:
-        wanted = {self._origins.get(name) for name in outputs}
+        wanted = {self.spec.origins.get(name) for name in outputs}
         for name, spec in self.tensors.items():
             owner = self._owners[name]
             needed = spec.needed_by is None or wanted & {*spec.needed_by} or {*owner.sides} & {*self.sides}
@@ -201,7 +202,7 @@ class Interface:
         return {name: tensors[name] for name in self.tensors} if self.sides else tensors
 
     def finish(self, outputs: Tensors, sides: Tensors) -> Tensors:
-        """The model's outputs under their public names, after their steps."""
+        """Returns the model's outputs under their public names, after their steps."""
         reply: Tensors = {}
         for source in self.sources:
             array = outputs[source.tensor.name]
@@ -215,8 +216,8 @@ class Interface:
             reply[name] = sides[side]
         return reply
 
-    def try_out(self, runs: Sequence[tuple[int, Tensors, Tensors]]) -> dict[str, Any]:
-        """Refuses steps that cannot work, and returns what the recipe lacks: the outputs after their steps.
+    def try_out(self, runs: Sequence[tuple[int, Tensors, Tensors]]) -> InterfaceSpec:
+        """Refuses steps that cannot work, and returns the spec, completed with what they give.
 
         `runs` are the rows, inputs and outputs of real runs, or none if the model could not be tried.
         """
@@ -247,19 +248,17 @@ class Interface:
                     )
                 replies[spec.name], origins[spec.name] = spec, source.tensor.name
         examples = {name: entry.example() for name, entry in self.inputs.items()}
-        return {
-            "replies": [vars(replies[name]) for name in (*origins, *self._flags)],
-            "origins": origins,
-            "notes": [note for entry in self.inputs.values() for note in entry.findings()],
-            "example": None if None in examples.values() else {"inputs": examples},
-        }
+        return replace(
+            self.spec,
+            replies=[vars(replies[name]) for name in (*origins, *self._flags)],
+            origins=origins,
+            notes=[note for entry in self.inputs.values() for note in entry.findings()],
+            example=None if None in examples.values() else {"inputs": examples},
+        )
 
-    def describe(self) -> dict[str, Any]:
-        return {
-            "inputs": {name: entry.describe() for name, entry in self.inputs.items()},
-            "outputs": {name: describe_tensor(spec) for name, spec in self.outputs.items()},
-            "example": self.recipe.get("example"),
-        }
+    def describe(self) -> Contract:
+        inputs = {name: entry.describe() for name, entry in self.inputs.items()}
+        return Contract(inputs, self.outputs, self.spec.example)
 
 
 def _filler(spec: TensorSpec, sizes: Mapping[str, tuple[int, str]]) -> Array:

@@ -11,18 +11,18 @@ from typing import Any
 
 from tensorgate.contract.request import Request, Value
 from tensorgate.errors import OutOfMemory
-from tensorgate.interface.interface import Interface, Prepared
-from tensorgate.tensors.dtypes import Tensors, total_bytes
-
-BINARY_DISCOUNT = 32
-"""How many bytes of a binary tensor cost as much to read as one of JSON: a view, and at most a cast."""
-
+from tensorgate.interface.interface import Interface
+from tensorgate.interface.prepared import Prepared
+from tensorgate.tensors.dtypes import Tensors, tensor_bytes
+from tensorgate.tuning import BINARY_DISCOUNT
 
 _function_named = cache(pkgutil.resolve_name)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Reader:
+    """How the bodies of one wire format are turned into requests."""
+
     read: Callable[[Any, Mapping[str, str], Interface], Request]
     """A module-level function of the body, `options` and the interface. It may be run in a codec worker."""
     options: Mapping[str, str]
@@ -36,7 +36,7 @@ class Reader:
 def read_request(
     read: Callable[..., Request] | str, options: Mapping[str, str], body: Any, interface: Interface
 ) -> Request:
-    """A large body is a view until now, so that its one copy is still in the cache when it is parsed."""
+    """Parses a body. A large one is a view until now, so that its copy is still in the CPU's cache."""
     function: Callable[..., Request] = _function_named(read) if isinstance(read, str) else read
     return function(bytes(body) if type(body) is memoryview else body, options, interface)
 
@@ -44,6 +44,7 @@ def read_request(
 def prepare_body(
     read: Callable[..., Request] | str, options: Mapping[str, str], body: Any, interface: Interface
 ) -> tuple[Request, Prepared]:
+    """Decodes a body into the model's tensors. Every process that decodes one does so through this."""
     started = perf_counter()
     try:
         request = read_request(read, options, body, interface)
@@ -51,7 +52,7 @@ def prepare_body(
         prepared = interface.prepare(request)
     except MemoryError:
         raise OutOfMemory from None
-    prepared.seconds = (parsed - started, perf_counter() - parsed)
+    prepared.meta.parse_seconds, prepared.meta.steps_seconds = parsed - started, perf_counter() - parsed
     return request, prepared
 
 
@@ -59,9 +60,5 @@ def read_arrays(body: Tensors, options: Mapping[str, str], interface: Interface)
     return Request({name: Value(array) for name, array in body.items()})
 
 
-def _size(body: Tensors) -> int:
-    return sum(map(total_bytes, body.values()))
-
-
-ARRAYS = Reader(read_arrays, {}, lambda body: _size(body) // BINARY_DISCOUNT, _size)
-"""For callers that hold arrays already."""
+ARRAYS = Reader(read_arrays, {}, lambda body: tensor_bytes(body) // BINARY_DISCOUNT, tensor_bytes)
+"""The reader for code that holds arrays already, such as a pipeline."""

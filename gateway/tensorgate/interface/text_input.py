@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tensorgate.contract.normalize import check_values, normalize
+from tensorgate.contract.notes import Note
 from tensorgate.contract.request import Value
 from tensorgate.contract.textfiles import decode_text
 from tensorgate.errors import BadValue, Key, LoadError, TooLarge
-from tensorgate.interface.inputs import Input, describe_tensor
+from tensorgate.interface.description import InputDescription
+from tensorgate.interface.inputs import Input
 from tensorgate.interface.settings import TextConfig
 from tensorgate.limits import MAX_TEXT_BYTES, MAX_TEXTS
 from tensorgate.tensors.dtypes import Array, Tensors
@@ -61,7 +63,7 @@ class TextInput(Input):
 
         return Tokens(self._config, self._max_length)
 
-    def prepare(self, value: Value, notes: list[str]) -> Tensors:
+    def prepare(self, value: Value, notes: list[Note]) -> Tensors:
         files = normalize(self._sent, _as_batch(value, self._config.pairs), [])
         if len(files) > MAX_TEXTS or max(map(len, files.flat)) > MAX_TEXT_BYTES:
             raise TooLarge(f"the limit is {MAX_TEXTS} texts of {MAX_TEXT_BYTES >> 20} MiB each")
@@ -79,9 +81,9 @@ class TextInput(Input):
         segments[mask] = [segment for encoding in encodings for segment in encoding.type_ids]
         made = {"ids": ids, "segments": segments, "positions": np.arange(length) * mask, "mask": mask}
         truncated = np.array(cut)
-        notes.append(
-            f"tokenized, and padded to {length}" + f"; cut to {self._tokens.limit} tokens" * any(cut)
-        )
+        padded, limit = f"tokenized, and padded to {length}", self._tokens.limit
+        cut_short = Note(f"{padded}; cut to {limit} tokens", ["tokenize", "truncate"])
+        notes.append(cut_short if any(cut) else Note(padded, ["tokenize"]))
         tensors = {spec.name: _shaped(spec, made[role]) for role, spec in self._feeds.items()}
         return {**tensors, "@mask": mask, self.truncated: truncated}
 
@@ -102,14 +104,8 @@ class TextInput(Input):
                 found = f"the model's table has {bounds[1] + 1} rows"
                 raise LoadError(f"the text's {role} run to {needed}, and {found}", self._key)
 
-    def describe(self) -> dict[str, Any]:
-        tensors = [{"name": spec.name, **describe_tensor(spec)} for spec in self.tensors]
-        return {
-            "kind": "text",
-            "pairs": self._config.pairs,
-            "max_length": self._max_length,
-            "tensors": tensors,
-        }
+    def describe(self) -> InputDescription:
+        return InputDescription("text", self.tensors, pairs=self._config.pairs, max_length=self._max_length)
 
     def example(self) -> Any:
         return [["What is it?", "It is a text."]] if self._config.pairs else "This is a text."

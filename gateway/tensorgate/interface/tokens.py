@@ -39,7 +39,7 @@ class Tokens:
         self.pad_id = next((found for found in (stated, *pads) if found is not None), 0)
 
     def _piece(self, text: str) -> Any:
-        """Part of a template: a `type_id`, with the `ids` of special tokens or the `seq` A or B."""
+        """Returns a part of a template: a `type_id`, with the `ids` of special tokens or the `seq` A or B."""
         word, _, segment = text.partition(":")
         if word in ("$A", "$B"):
             return {"seq": word[1], "type_id": int(segment or 0)}
@@ -48,7 +48,7 @@ class Tokens:
         return {"ids": [token], "type_id": int(segment or 0)}
 
     def encode(self, texts: Sequence[Any]) -> tuple[list[Encoding], list[bool]]:
-        """Each text's tokens, and whether it was cut. A client's "[SEP]" is text like any other."""
+        """Returns each text's tokens, and whether it was cut. A client's "[SEP]" is text like any other."""
         encodings = self._encode(texts, self.limit + 1)
         truncated = [len(encoding.ids) > self.limit for encoding in encodings]
         long = [text for text, cut in zip(texts, truncated, strict=True) if cut]

@@ -26,7 +26,7 @@ class ServiceCode:
 
 
 def read_service(folder: Path, op_names: list[str]) -> ServiceCode:
-    """From the script beside the config that creates the most of these ops."""
+    """Reads a service from the script beside its config that creates the most of these ops."""
     best = ServiceCode()
     for script in sorted(folder.glob("*.py"), key=lambda script: len(script.name)):
         try:
@@ -86,7 +86,7 @@ def _read_op(definition: ast.ClassDef, script: Path) -> OpCode:
 
 
 def _image_input(readers: list[ast.expr], unread: list[str]) -> dict[str, Any]:
-    """Half a chain would give wrong answers, so with one unknown reader there are no steps at all."""
+    """Translates readers into steps, or into none if one is unknown: half a chain would answer wrongly."""
     steps: list[Any] = []
     color = "bgr"  # as OpenCV decodes
     for reader in readers:

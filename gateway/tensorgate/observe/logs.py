@@ -29,7 +29,7 @@ def holds_secret(text: str, secrets: Iterable[str]) -> bool:
 
 
 def without_tensors(text: str) -> str:
-    """Frameworks and users' code print arrays, and put them in their exceptions."""
+    """Removes the arrays that frameworks and users' code print, or put in their exceptions."""
     return _ROW.sub(lambda match: match["kept"] or "[...]", text)
 
 

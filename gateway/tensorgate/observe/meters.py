@@ -8,30 +8,13 @@ import numpy as np
 
 from tensorgate.errors import GatewayError
 
-SECONDS_BUCKETS = (
-    0.00025,
-    0.0005,
-    0.001,
-    0.0025,
-    0.005,
-    0.01,
-    0.025,
-    0.05,
-    0.1,
-    0.25,
-    0.5,
-    1,
-    2.5,
-    5,
-    10,
-    30,
-)
+SECONDS_BUCKETS = (2.5e-4, 5e-4, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 FOLD_AT = 1024
 _KEPT_ERRORS = 100
 
 
 class Meter:
-    """For one name and one protocol. An answer costs one append, and the times are binned in bulk."""
+    """Counts the requests for one name and protocol. An answer costs one append, and is binned later."""
 
     def __init__(self, model: str, protocol: str, errors: deque[dict[str, Any]]) -> None:
         self.model = model
@@ -71,7 +54,7 @@ class Meters:
         self.all: dict[tuple[str, str], Meter] = {}
         self.errors: deque[dict[str, Any]] = deque(maxlen=_KEPT_ERRORS)
         self.encode_seconds: dict[tuple[str, str], float] = defaultdict(float)
-        """By the model and version that answered."""
+        """The time spent writing replies, by the model and version that answered."""
 
     def of(self, model: str, protocol: str) -> Meter:
         if (model, protocol) not in self.all:

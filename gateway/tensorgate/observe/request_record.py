@@ -45,13 +45,15 @@ class RecordingOptions:
 
 
 class Observer:
+    """Holds a gateway's request counts, and where its traces go."""
+
     def __init__(self, is_served: Callable[[str], bool]) -> None:
         self.meters = Meters()
         self.export: Export | None = None
         self._is_served = is_served
 
-    def watch(self, name: str, protocol: str, headers: Mapping[str, str]) -> RecordingOptions:
-        """A name that is not served counts as the empty one, so that no client can make up labels."""
+    def options_for(self, name: str, protocol: str, headers: Mapping[str, str]) -> RecordingOptions:
+        """Reads the headers. An unserved name counts as the empty one, so that no client makes up labels."""
         meter = self.meters.of(name if self._is_served(name) else "", protocol)
         request_id = sent if _PLAIN_ID.fullmatch(sent := headers.get(REQUEST_ID, "")) else None
         wants_timing = headers.get(TIMING, "0").lower() not in ("0", "false")
@@ -64,61 +66,56 @@ class Observer:
 
 
 class RequestRecord:
-    """A base for a transport's caller. It is used again for each request of a connection."""
+    """Times and counts one request at a time. A connection uses its one record again for each."""
 
-    __slots__ = ("started", "trace", "watch")
+    __slots__ = ("recording", "started", "trace")
 
     def __init__(self) -> None:
         self.started = 0.0
-        """0 between requests."""
+        """When the request arrived, or 0 between requests."""
         self.trace: Span | None = None
 
-    def arrive(self, watch: RecordingOptions) -> None:
-        self.watch = watch
+    def begin(self, recording: RecordingOptions) -> None:
+        self.recording = recording
         self.started = perf_counter()
-        self.trace = Span(f"predict {watch.meter.model}".rstrip(), self.started) if watch.has_spans else None
+        self.trace = (
+            Span(f"predict {recording.meter.model}".rstrip(), self.started) if recording.has_spans else None
+        )
 
     def count_answer(self) -> None:
-        answered = self.watch.meter.answered
+        answered = self.recording.meter.answered
         answered.append(perf_counter() - self.started)
         self.started = 0.0
         if len(answered) > FOLD_AT:
-            self.watch.meter.fold()
+            self.recording.meter.fold()
 
     def count_encoding(self, model: str, version: str, since: float) -> None:
         now = perf_counter()
-        self.watch.meters.encode_seconds[model, version] += now - since
+        self.recording.meters.encode_seconds[model, version] += now - since
         if self.trace is not None:
             self.trace.children.append(Span("encode", since, now))
 
-    def leave(self, error: GatewayError | None = None) -> dict[str, str]:
+    def end(self, error: GatewayError | None = None) -> dict[str, str]:
         """Counts the request, once, and gives the headers for its reply."""
         if not self.started:
             return {}
-        watch, trace = self.watch, self.trace
-        headers = {REQUEST_ID: watch.request_id or new_id()}
+        recording, trace = self.recording, self.trace
+        headers = {REQUEST_ID: recording.request_id or new_id()}
         if error is None:
             self.count_answer()
         else:
             self.started = 0.0
-            watch.meter.count_failure(error, headers[REQUEST_ID])
+            recording.meter.count_failure(error, headers[REQUEST_ID])
             if error.status == 500:  # the others are the client's to cause, by the thousand
-                log.warning("[%s] request %s: %s", watch.meter.model, headers[REQUEST_ID], error.message)
+                log.warning("[%s] request %s: %s", recording.meter.model, headers[REQUEST_ID], error.message)
         if trace is not None:
             trace.finish(error.code if error else None)
-            trace.facts |= {"protocol": watch.meter.protocol, "request_id": headers[REQUEST_ID]}
-            if watch.wants_timing:
+            trace.attributes |= {"protocol": recording.meter.protocol, "request_id": headers[REQUEST_ID]}
+            if recording.wants_timing:
                 headers["server-timing"] = _server_timing(trace)
-            if watch.export is not None:
-                watch.export(trace, watch.parent)
+            if recording.export is not None:
+                recording.export(trace, recording.parent)
         return headers
-
-
-def refuse(watch: RecordingOptions, error: GatewayError) -> dict[str, str]:
-    """Counts a request that got no further than its head."""
-    visit = RequestRecord()
-    visit.arrive(watch)
-    return visit.leave(error)
 
 
 def _server_timing(trace: Span) -> str:

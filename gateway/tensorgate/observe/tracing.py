@@ -32,7 +32,7 @@ def start_tracing() -> Tracing | None:
 
 
 class Tracing:
-    """Spans are made once a request has ended, from times that were taken anyway."""
+    """Exports spans. They are made once a request has ended, from times that were taken anyway."""
 
     def __init__(self, exporter: Any) -> None:
         from opentelemetry import propagate, trace
@@ -59,7 +59,7 @@ class Tracing:
         made = self._tracer.start_span(span.name, context, kind, start_time=int((epoch + span.start) * 1e9))
         if not made.is_recording():
             return
-        made.set_attributes({f"tensorgate.{key}": value for key, value in span.facts.items()})
+        made.set_attributes({f"tensorgate.{key}": value for key, value in span.attributes.items()})
         if span.error:
             made.set_attribute("error.type", span.error)
             made.set_status(self._api.StatusCode.ERROR)

@@ -10,6 +10,7 @@ import numpy as np
 import simplejpeg
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
+from tensorgate.contract.notes import Note
 from tensorgate.errors import BadImage, GatewayError
 from tensorgate.limits import check_pixels
 from tensorgate.tensors.dtypes import Array
@@ -39,8 +40,8 @@ Image.MAX_IMAGE_PIXELS = None  # MAX_PIXELS applies instead
 cv2.setNumThreads(1)  # the gateway runs a decoding process per core
 
 
-def decode_picture(data: bytes, notes: list[str], least_side: int = 0) -> tuple[Array, float]:
-    """The file's first frame, upright: HW if it is grey, else HWC in RGB or RGBA. Then its scale.
+def decode_picture(data: bytes, notes: list[Note], least_side: int = 0) -> tuple[Array, float]:
+    """Returns a file's first frame, upright, as HW or as HWC in RGB or RGBA, and its scale.
 
     That is 1 unless `least_side` allows a JPEG to be decoded smaller, with both sides at least that long.
     """
@@ -56,7 +57,7 @@ def decode_picture(data: bytes, notes: list[str], least_side: int = 0) -> tuple[
             raise BadImage(f"not a picture; these are read: {', '.join(_FORMATS)}, HEIC") from None
         raise BadImage("the picture file is truncated or corrupt") from None
     if orientation in _UPRIGHT:
-        notes.append("turned upright as its EXIF data says")
+        notes.append(Note("turned upright as its EXIF data says", ["upright"]))
         return _UPRIGHT[orientation](pixels), scale
     return pixels, scale
 
@@ -70,15 +71,15 @@ def _open(data: bytes) -> Image.Image:
     return Image.open(io.BytesIO(data), formats=("AVIF", "HEIF"))
 
 
-def _any_picture(data: bytes, notes: list[str]) -> _Decoded:
+def _any_picture(data: bytes, notes: list[Note]) -> _Decoded:
     image = _open(data)
     check_pixels("the picture", image.height, image.width)
-    notes.append(f"decoded a {image.width}x{image.height} {image.format} file")
+    notes.append(Note(f"decoded a {image.width}x{image.height} {image.format} file", ["decode"]))
     return _eight_bit(image), 1, _orientation(image)
 
 
-def _plain_jpeg(data: bytes, notes: list[str], least_side: int) -> _Decoded | None:
-    """The same pixels as Pillow's, without its two copies. Pillow judges any file that draws a warning."""
+def _plain_jpeg(data: bytes, notes: list[Note], least_side: int) -> _Decoded | None:
+    """Decodes to Pillow's pixels without its two copies. A file that draws a warning is left to Pillow."""
     if not data.startswith(_JPEG):
         return None
     try:
@@ -93,14 +94,14 @@ def _plain_jpeg(data: bytes, notes: list[str], least_side: int) -> _Decoded | No
         if "premature end" in str(error).lower():
             raise  # Pillow would fill the rest with grey if the file still has its end marker
         return None
-    notes.append(f"decoded a {width}x{height} JPEG file")
+    notes.append(Note(f"decoded a {width}x{height} JPEG file", ["decode"]))
     orientation = _orientation(_open(data)) if _may_have_metadata(data) else None
     scale = max(pixels.shape[:2]) / max(height, width)
     return pixels[..., 0] if stored == "Gray" else pixels, scale, orientation
 
 
 def _may_have_metadata(jpeg: bytes) -> bool:
-    """EXIF and XMP lie in APP1 segments. Pillow takes 0.1 ms to find that there are none."""
+    """Whether it has an APP1 segment, where EXIF and XMP lie. Pillow takes 0.1 ms to find none."""
     at = 2
     while jpeg[at] == 0xFF and jpeg[at + 1] in _SEGMENTS_WITHOUT_METADATA:
         at += 2 + int.from_bytes(jpeg[at + 2 : at + 4], "big")

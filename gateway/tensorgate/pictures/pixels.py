@@ -14,6 +14,7 @@ from PIL import Image
 from tensorgate.contract import npy
 from tensorgate.contract.base64text import decode_base64
 from tensorgate.contract.normalize import as_stated
+from tensorgate.contract.notes import Note
 from tensorgate.contract.request import Value
 from tensorgate.contract.shapes import fit
 from tensorgate.errors import BadImage, BadShape, BadValue
@@ -32,9 +33,9 @@ class ScaledPixels(BadValue):
 
 
 def read_pictures(
-    value: Value, color: str, notes: list[str], least_side: int
+    value: Value, color: str, notes: list[Note], least_side: int
 ) -> Iterator[tuple[Array, float]]:
-    """Each picture as uint8 HWC in `color`, and its scale. One at a time, so that few are held in full."""
+    """Yields each picture as uint8 HWC in `color`, with its scale, so that few are held in full."""
     if not (items := _items(value)):
         raise BadShape("has no pictures")
     check_count(len(items), "pictures", MAX_PICTURES)
@@ -72,7 +73,7 @@ def _items(value: Value) -> list[Any]:
     return data if depth == 4 or ((value.layout or "").upper() == "NHW" and depth == 3) else [data]
 
 
-def _pixel_block(value: Value, notes: list[str]) -> Array:
+def _pixel_block(value: Value, notes: list[Note]) -> Array:
     array = as_stated(value, "float64", notes)
     block = fit(_ANY_PICTURES, array.shape, value.layout or _layout_of(array.shape)).apply(array)
     check_count(len(block), "pictures", MAX_PICTURES)
@@ -90,7 +91,7 @@ def _pixel_block(value: Value, notes: list[str]) -> Array:
         raise ScaledPixels(
             "the brightest pixel is 1, so they look scaled; send 0 to 255, or state dtype uint8"
         )
-    notes.append(f"cast {block.dtype.name} pixels to uint8")
+    notes.append(Note(f"cast {block.dtype.name} pixels to uint8", ["cast"]))
     return pixels
 
 
@@ -105,7 +106,7 @@ def _layout_of(shape: tuple[int, ...]) -> str:
     raise BadShape(f"expected pixels in HW, HWC or NHWC, got {show_shape(shape)}; state any other layout")
 
 
-def _in_color(pixels: Array, order: str, color: str, notes: list[str]) -> Array:
+def _in_color(pixels: Array, order: str, color: str, notes: list[Note]) -> Array:
     if pixels.ndim == 2:
         pixels = pixels[..., np.newaxis]
     if pixels.shape[2] == 4:
@@ -113,11 +114,11 @@ def _in_color(pixels: Array, order: str, color: str, notes: list[str]) -> Array:
         white = Image.new("RGB", layer.size, "white")
         white.paste(layer, mask=layer)
         pixels = np.asarray(white)
-        notes.append("laid on white")
+        notes.append(Note("laid on white", ["transparency"]))
     found = "gray" if pixels.shape[2] == 1 else "bgr" if order == "bgr" else "rgb"
     if found == color:
         return pixels
-    notes.append(f"converted {found} to {color}")
+    notes.append(Note(f"converted {found} to {color}", ["color"]))
     pixels = np.ascontiguousarray(pixels)
     if color != "gray":
         return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB if found == "gray" else cv2.COLOR_RGB2BGR)

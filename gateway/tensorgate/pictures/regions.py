@@ -14,7 +14,7 @@ _SAME_LINE_PIXELS = 10
 def find_regions(
     scores: Array, threshold: float, least_mean: float, unclip: float, most: int
 ) -> tuple[Array, Array]:
-    """Corners, clockwise from the top left, and mean scores. Top to bottom, then left to right."""
+    """Returns each line's corners, clockwise from the top left, and mean score, in reading order."""
     contours, _ = cv2.findContours(
         (scores > threshold).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE
     )

@@ -5,22 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from tensorgate.formats.protobuf import Package
-from tensorgate.interface.reader import Reader
-from tensorgate.protocols.responder import Facts, WriteRows
+from tensorgate.protocols.responder import WireFormat
 from tensorgate.runtime.gateway import Gateway
-from tensorgate.tensors.dtypes import Tensors
-
-
-@dataclass(frozen=True)
-class Method:
-    """How a predict call is read and answered."""
-
-    protocol: str
-    reader: Reader
-    write: Callable[[Facts, Tensors], bytes]
-    options: Mapping[str, Any]
-    is_binary: Callable[[Facts], bool]
-    write_rows: WriteRows | None = None
 
 
 class Call(Protocol):
@@ -34,7 +20,9 @@ class Call(Protocol):
 
     async def manage(self, action: str, name: str, parameters: Sequence[str]) -> None: ...
 
-    def predict(self, name: str, version: str | None, method: Method, body: bytes) -> Awaitable[bytes]: ...
+    def predict(
+        self, name: str, version: str | None, protocol: str, wire: WireFormat, body: bytes
+    ) -> Awaitable[bytes]: ...
 
 
 @dataclass(frozen=True)
@@ -42,7 +30,7 @@ class Service:
     package: Package
     name: str
     handlers: Mapping[str, Callable[[Call, Any], Awaitable[bytes] | Any]]
-    """They take and give serialized messages."""
+    """The handlers take and give serialized messages."""
     predicting: Mapping[str, str]
     """The methods that predict, with the protocol that they are counted under."""
     keyless: tuple[str, ...] = ()

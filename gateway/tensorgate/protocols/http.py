@@ -1,8 +1,8 @@
-"""A predict request over HTTP, in any dialect. The ASGI route and the short lane are transports onto this."""
+"""A predict request over HTTP, in any dialect. The ASGI route and the fast path are transports onto this."""
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from starlette.requests import Request
@@ -12,15 +12,14 @@ from tensorgate.errors import GatewayError
 from tensorgate.formats.json_values import dumps
 from tensorgate.interface.reader import Reader
 from tensorgate.observe.request_record import RecordingOptions
-from tensorgate.protocols.responder import Facts as Facts
-from tensorgate.protocols.responder import Responder, WriteRows
+from tensorgate.protocols.responder import Responder, WireFormat
 from tensorgate.runtime.processes.codec_pool import CodecPool
 from tensorgate.runtime.requests import Endpoint, Target
-from tensorgate.tensors.dtypes import Tensors
+from tensorgate.runtime.status import EndpointStatus
 
 JSON = "application/json"
 LIMITED_KEY = "tensorgate.limited_key"
-"""In an ASGI scope: whether the request's key is only for some models."""
+"""This entry of an ASGI scope says whether the request's key is only for some models."""
 
 Headers = Mapping[str, str]
 Reply = tuple[Headers, bytes]
@@ -34,16 +33,14 @@ def json_response(content: Any, ok: bool = True) -> Response:
     )
 
 
-def describe_for(request: Request, endpoint: Endpoint) -> dict[str, Any]:
-    """An endpoint as this request's key may see it. A key for some models learns of no others."""
-    facts = endpoint.describe()
+def status_for(request: Request, endpoint: Endpoint) -> EndpointStatus:
+    """Returns an endpoint's status as this request's key may see it. A limited key learns no other names."""
+    status = endpoint.status()
     if not request.scope.get(LIMITED_KEY):
-        return facts
-    if facts["kind"] == "model":
-        return {key: value for key, value in facts.items() if key != "reload_error"}
-    return {
-        key: facts[key] for key in ("name", "kind", "state", "inputs", "outputs", "example") if key in facts
-    }
+        return status
+    if status.kind == "model":
+        return replace(status, reload_error=None)
+    return EndpointStatus(status.name, status.kind, status.state, status.contract)
 
 
 def write_error(error: GatewayError) -> tuple[int, Headers, bytes]:
@@ -53,24 +50,13 @@ def write_error(error: GatewayError) -> tuple[int, Headers, bytes]:
     return error.status, {"content-type": JSON, **_ERROR_HEADERS.get(error.status, {})}, body
 
 
-@dataclass(frozen=True, slots=True)
-class WireFormat:
-    """How a request is read and answered, as its query and headers say."""
-
-    reader: Reader
-    write: Callable[[Facts, Tensors], Reply]
-    """A module-level function, since a large reply is written in a codec worker."""
-    options: Mapping[str, Any]
-    is_binary: Callable[[Facts], bool] = lambda facts: False
-    write_rows: WriteRows | None = None
-    """Writes the JSON for every one-row request of a batch at once, if that is quick."""
-
-
 @dataclass(frozen=True)
 class Dialect:
+    """One HTTP protocol: its predict URL, and the wire format that a query and headers ask for."""
+
     name: str
     path: re.Pattern[str]
-    """With the groups `name` and `version`."""
+    """It has the groups `name` and `version`."""
     negotiate: Callable[[str, Headers], WireFormat]
     write_error: Callable[[GatewayError], tuple[int, Headers, bytes]] = write_error
 
@@ -83,12 +69,12 @@ class RequestPlan:
     reader: Reader
     wire: WireFormat
     dialect: Dialect
-    watch: RecordingOptions
+    recording: RecordingOptions
     key_name: str | None
 
 
 class HttpResponder(Responder):
-    """One request, as the core's caller. A transport supplies the way to send."""
+    """The responder of an HTTP request."""
 
     __slots__ = ("gone", "peer", "plan")
     plan: RequestPlan
@@ -104,17 +90,17 @@ class HttpResponder(Responder):
         return f"{self.plan.key_name or self.peer[0]}:{self.peer[1]}"
 
     def send_plain(self, body: bytes) -> None:
-        self.send(200, {"content-type": JSON, **self.leave()}, body)
+        self.send(200, {"content-type": JSON, **self.end()}, body)
 
     def send(self, status: int, headers: Headers, body: bytes) -> None:
         raise NotImplementedError
 
     def reject(self, error: GatewayError) -> None:
         status, headers, body = self.plan.dialect.write_error(error)
-        self.send(status, {**headers, **self.leave(error)}, body)
+        self.send(status, {**headers, **self.end(error)}, body)
 
     def send_written(self, reply: Reply) -> None:
         if reply[0]:
-            self.send(200, {**reply[0], **self.leave()}, reply[1])
+            self.send(200, {**reply[0], **self.end()}, reply[1])
         else:
             self.send_plain(reply[1])

@@ -1,40 +1,52 @@
-"""Turning an answer into a reply, for HTTP and gRPC alike."""
+"""Turning a batch's result into one request's reply, for HTTP and gRPC alike."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Any, Protocol
+from typing import Any
 
+from tensorgate import tuning
 from tensorgate.errors import GatewayError
+from tensorgate.interface.prepared import RequestMeta
+from tensorgate.interface.reader import Reader
 from tensorgate.observe.request_record import RequestRecord
+from tensorgate.records import Record, import_string
+from tensorgate.runtime.dispatch.placement import Place, place_of_reply
 from tensorgate.runtime.processes.codec_pool import CodecPool
-from tensorgate.runtime.requests import BatchResult, RequestMeta
-from tensorgate.tensors.dtypes import Tensors
-
-Facts = dict[str, Any]
-"""The `model` and `version` that answered, the `notes` and `extras` of the request, and its options."""
-WriteRows = Callable[[BatchResult, RequestMeta], list[bytes] | tuple[()]]
-"""Writes the replies to every one-row request of a batch at once, if that is quick."""
+from tensorgate.runtime.requests import BatchResult, as_gateway_error
+from tensorgate.tensors.dtypes import Tensors, tensor_bytes
 
 
-class Writer(Protocol):
-    """How one request's reply is to be written."""
+@dataclass
+class ReplyMeta(Record):
+    """All that a reply is written from, but its tensors."""
 
-    @property
-    def write(self) -> Callable[[Facts, Tensors], Any]: ...
+    model: str
+    version: str
+    request: RequestMeta
+    options: Mapping[str, Any]
 
-    @property
-    def options(self) -> Mapping[str, Any]: ...
 
-    @property
-    def is_binary(self) -> Callable[[Facts], bool]: ...
+@dataclass(frozen=True, slots=True)
+class WireFormat:
+    """How a request is read and answered, as its protocol and its headers say."""
 
-    @property
-    def write_rows(self) -> WriteRows | None: ...
+    reader: Reader
+    write: Callable[[ReplyMeta, Tensors], Any]
+    """It is a module-level function, since a large reply is written in a codec worker."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    is_binary: Callable[[ReplyMeta], bool] = lambda meta: False
+    write_rows: Callable[[BatchResult, RequestMeta], list[bytes]] | None = None
+    """Writes the replies to every request of a uniform batch at once, or none if it cannot."""
+    slowness: int = 1
+    """How many times longer than JSON this format takes to write."""
 
 
 class Responder(RequestRecord):
-    __slots__ = ("_codecs", "writer")
-    writer: Writer
+    """The `ReplyTo` of a client's request. A transport supplies the ways to send."""
+
+    __slots__ = ("_codecs", "wire")
+    wire: WireFormat
 
     def __init__(self, codecs: CodecPool) -> None:
         super().__init__()
@@ -48,44 +60,46 @@ class Responder(RequestRecord):
         raise NotImplementedError
 
     def send_written(self, reply: Any) -> None:
-        """What the writer's `write` has made."""
+        """Sends what the wire format's `write` has made."""
         raise NotImplementedError
 
     def send_plain(self, reply: bytes) -> None:
-        """One of the replies of its `write_rows`."""
+        """Sends one of the replies that its `write_rows` has made."""
         raise NotImplementedError
 
-    def resolve(self, answer: BatchResult, form: RequestMeta, row: int) -> None:
-        write_rows = self.writer.write_rows
-        if (
-            write_rows
-            and not self.trace
-            and (written := answer.memo or self._write_all(write_rows, answer, form))
-        ):
-            self.send_plain(written[row])
-        elif not self.gone:
-            self._write_alone(answer, form, row)
+    def resolve(self, result: BatchResult, meta: RequestMeta, row: int) -> None:
+        if (write_rows := self.wire.write_rows) and result.is_uniform and not self.trace:
+            if result.encoded_rows is None:
+                started = perf_counter()
+                is_quick = place_of_reply(tensor_bytes(result.tensors)) is Place.EVENT_LOOP
+                result.encoded_rows = write_rows(result, meta) if is_quick else []
+                self.count_encoding(result.model, result.version, started)
+            if result.encoded_rows:
+                self.send_plain(result.encoded_rows[row])
+                return
+        if not self.gone:
+            self._write_alone(result, meta, row)
 
-    def _write_all(self, write: WriteRows, answer: BatchResult, form: RequestMeta) -> list[bytes] | tuple[()]:
-        """The replies for a whole batch of alike requests. The others find them as its `memo`."""
-        if answer.alike and answer.memo is None:
-            started = perf_counter()
-            answer.memo = write(answer, form)
-            self.count_encoding(answer.model, answer.version, started)
-        return answer.memo or ()
-
-    def _write_alone(self, answer: BatchResult, form: RequestMeta, row: int) -> None:
+    def _write_alone(self, result: BatchResult, meta: RequestMeta, row: int) -> None:
         if self.trace is not None:
-            answer.trace(self.trace, form)
-        model, version, started = answer.model, answer.version, perf_counter()
+            result.trace(self.trace, meta)
+        wire, tensors, started = self.wire, result.select(meta, row), perf_counter()
+        reply = ReplyMeta(result.model, result.version, meta, wire.options)
 
-        def done(reply: Any) -> None:
-            self.count_encoding(model, version, started)
-            if isinstance(reply, GatewayError):
-                self.reject(reply)
+        def done(written: Any) -> None:
+            self.count_encoding(reply.model, reply.version, started)
+            if isinstance(written, Exception):
+                self.reject(as_gateway_error(written))
             else:
-                self.send_written(reply)
+                self.send_written(written)
 
-        writer = self.writer
-        facts = {**answer.facts(form), **writer.options}
-        self._codecs.write(writer.write, facts, answer.select(form, row), writer.is_binary(facts), done)
+        cost = tensor_bytes(tensors) * wire.slowness
+        if place_of_reply(cost, wire.is_binary(reply)) is Place.CODEC_WORKER:
+            kind = (reply.model, cost > tuning.LARGE_WORK_BYTES)
+            self._codecs.submit(None, "run", (import_string(wire.write), reply, tensors), done, kind=kind)
+            return
+        try:
+            written = wire.write(reply, tensors)
+        except Exception as error:
+            written = error
+        done(written)

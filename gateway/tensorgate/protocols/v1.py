@@ -12,20 +12,21 @@ from tensorgate.errors import BadRequest
 from tensorgate.formats.json_values import dumps, jsonable
 from tensorgate.formats.v1 import read_predict
 from tensorgate.interface.reader import Reader
-from tensorgate.protocols.http import Dialect, Facts, Reply, WireFormat, describe_for, json_response
+from tensorgate.protocols.http import Dialect, Reply, json_response, status_for
+from tensorgate.protocols.responder import ReplyMeta, WireFormat
 from tensorgate.runtime.gateway import Gateway
 from tensorgate.tensors.dtypes import Array, Tensors
 
 
-def write_predictions(facts: Facts, tensors: Tensors) -> Reply:
+def write_predictions(meta: ReplyMeta, tensors: Tensors) -> Reply:
     def written(name: str, array: Array) -> Any:
         return _as_b64(array) if name.endswith("_bytes") and array.dtype.kind == "O" else jsonable(array)
 
-    key = "predictions" if facts["extras"] else "outputs"
+    key = "predictions" if meta.request.extras else "outputs"
     lengths = {array.shape[:1] for array in tensors.values()}
     if len(tensors) == 1:
         return {}, dumps({key: written(*next(iter(tensors.items())))})
-    if not facts["extras"]:
+    if not meta.request.extras:
         return {}, dumps({key: {name: written(name, array) for name, array in tensors.items()}})
     if len(lengths) > 1 or lengths == {()}:
         raise BadRequest("the outputs do not have a row for each instance; send `inputs` instead")
@@ -50,13 +51,10 @@ def routes(gateway: Gateway) -> list[Route]:
 
     async def status(request: HttpRequest) -> Response:
         endpoint = gateway.find(**request.path_params)
-        facts = describe_for(request, endpoint)
-        state = "AVAILABLE" if endpoint.ready else "END" if "error" in facts else "LOADING"
-        outcome = {
-            "error_code": "UNKNOWN" if "error" in facts else "OK",
-            "error_message": facts.get("error", ""),
-        }
-        versions = [{"version": facts.get("version", "1"), "state": state, "status": outcome}]
+        found = status_for(request, endpoint)
+        state = "AVAILABLE" if endpoint.ready else "END" if found.error else "LOADING"
+        outcome = {"error_code": "UNKNOWN" if found.error else "OK", "error_message": found.error or ""}
+        versions = [{"version": found.version or "1", "state": state, "status": outcome}]
         body = {"name": endpoint.name, "ready": endpoint.ready, "model_version_status": versions}
         return json_response(body, endpoint.ready)
 

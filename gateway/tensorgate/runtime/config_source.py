@@ -15,24 +15,24 @@ class ConfigSource:
     """A config that can be read again."""
 
     document: Document
-    """As it was last read."""
+    """The config's document as it was last read."""
 
     def __init__(self, read: Callable[[], Document], server: Mapping[str, Any] = {}) -> None:
-        """`server` overrides keys of that section."""
+        """Takes the function that reads the document. `server` overrides keys of that section."""
         self.registry = Registry.discover()
         self._read = read
         self._server = {key: value for key, value in server.items() if value is not None}
         self._seen: Any = None
 
     def read(self, is_running: bool = False) -> Config:
-        """Raises `ConfigError` with every fault at once."""
+        """Reads and checks the config, or raises `ConfigError` with every fault at once."""
         self._seen = None
         self.document = self._read()
         self._seen = expanded(self.document)
         return load_config(self.document, self.registry.steps, self._server, is_running)
 
     def peek(self) -> tuple[Document | None, Config | None]:
-        """The file as it is now, as far as it parses and is valid. This does not count as reading it."""
+        """Returns the file as it is now, as far as it parses and is valid. It does not count as read."""
         document = None
         with suppress(ConfigError):
             document = self._read()
@@ -50,7 +50,7 @@ class ConfigSource:
             return self._seen is not None
 
     def paths(self) -> list[Path]:
-        """The config's own file, and its folder of models."""
+        """Returns the config's own file, and its folder of models."""
         document = self.document
         folder = document.data.get("models") if isinstance(document.data, dict) else None
         return [path for path in (self.file, isinstance(folder, str) and document.base / folder) if path]

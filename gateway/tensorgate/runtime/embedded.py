@@ -7,15 +7,18 @@ from typing import Any
 import uvloop
 
 from tensorgate.config.document import Document
+from tensorgate.errors import Unavailable
+from tensorgate.interface.description import Contract
 from tensorgate.interface.reader import ARRAYS, Reader
 from tensorgate.runtime.config_source import ConfigSource
 from tensorgate.runtime.gateway import Gateway
 from tensorgate.runtime.requests import FutureReply
+from tensorgate.runtime.status import EndpointStatus
 from tensorgate.tensors.dtypes import Tensors
 
 
 class Embedded:
-    """A context manager. Its event loop runs only during calls, which come from one thread."""
+    """A gateway as a context manager. Its event loop runs only during calls, which come from one thread."""
 
     def __init__(self, document: Document) -> None:
         self.gateway = Gateway(ConfigSource(lambda: document))
@@ -35,15 +38,23 @@ class Embedded:
         self._run(self.gateway.close())
         self._loop.close()
 
+    def status(self, name: str) -> EndpointStatus:
+        return self.gateway.find(name).status()
+
+    def contract(self, name: str) -> Contract:
+        if (contract := self.status(name).contract) is None:
+            raise Unavailable(f"model '{name}' has not been loaded")
+        return contract
+
     def predict(self, name: str, body: Any, reader: Reader = ARRAYS) -> Tensors:
         return self.predict_together(name, [body], reader)[0]
 
     def predict_together(self, name: str, bodies: Sequence[Any], reader: Reader = ARRAYS) -> list[Tensors]:
         async def call() -> list[Tensors]:
-            waiters = [FutureReply() for _ in bodies]
-            for body, waiter in zip(bodies, waiters, strict=True):
-                self.gateway.find(name).submit(reader, body, waiter)
-            return await asyncio.gather(*(waiter.future for waiter in waiters))
+            replies = [FutureReply() for _ in bodies]
+            for body, reply in zip(bodies, replies, strict=True):
+                self.gateway.find(name).submit(reader, body, reply)
+            return await asyncio.gather(*(reply.future for reply in replies))
 
         return self._run(call())
 

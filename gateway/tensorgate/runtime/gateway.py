@@ -3,95 +3,53 @@
 import asyncio
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
 
 from tensorgate.config.document import ConfigError
 from tensorgate.config.schema import Config, ModelConfig
 from tensorgate.errors import BadRequest, Key, NotFound, Unavailable, without_paths
-from tensorgate.interface.reader import Reader
 from tensorgate.observe.request_record import Observer
 from tensorgate.observe.tracing import start_tracing
 from tensorgate.runtime.catalog.catalog import Catalog
+from tensorgate.runtime.catalog.endpoint_ref import EndpointRef
 from tensorgate.runtime.catalog.memory_budget import MemoryManager
+from tensorgate.runtime.catalog.model import ModelEndpoint
 from tensorgate.runtime.catalog.model_version import ModelVersion
 from tensorgate.runtime.config_source import ConfigSource
 from tensorgate.runtime.keyring import Keyring
 from tensorgate.runtime.loading.load import Services
 from tensorgate.runtime.processes.codec_pool import CodecPool
 from tensorgate.runtime.processes.worker_process import worker_environ
-from tensorgate.runtime.requests import Endpoint, ReplyTo, Target
+from tensorgate.runtime.requests import Endpoint
 from tensorgate.runtime.scheduling.autoscaler import Autoscaler
+from tensorgate.runtime.tasks import Tasks
 
 log = logging.getLogger(__name__)
 
 _FIXED_AT_START = ("host", "port", "grpc_port", "listeners", "tls", "cors", "watch")
 
 
-class _Handle:
-    """Stands for a name through reloads, so that a request which is already on its way follows them."""
-
-    def __init__(self, gateway: Gateway, target: str) -> None:
-        self.name = target.partition("@")[0]
-        self._gateway = gateway
-        self._target = target
-        self.submit: Callable[[Reader, Any, ReplyTo], None] = self._look_up
-
-    def forget(self) -> None:
-        self.submit = self._look_up
-
-    def _look_up(self, reader: Reader, body: Any, reply_to: ReplyTo) -> None:
-        try:
-            self.submit = self._gateway.catalog.find(self._target).submit
-        except NotFound as error:
-            reply_to.reject(error)
-        else:
-            self.submit(reader, body, reply_to)
-
-    def for_headers(self, headers: Mapping[str, str]) -> Target:
-        route = self._gateway.catalog.routes.get(self.name)
-        return route.for_headers(headers) if route else self
-
-    @property
-    def _endpoint(self) -> Endpoint | None:
-        try:
-            return self._gateway.catalog.find(self._target)
-        except NotFound:
-            return None
-
-    @property
-    def ready(self) -> bool:
-        return (endpoint := self._endpoint) is not None and endpoint.ready
-
-    @property
-    def backlogged(self) -> bool:
-        return (endpoint := self._endpoint) is not None and endpoint.backlogged
-
-    def describe(self) -> dict[str, Any]:
-        facts, error = self._gateway.catalog.find(self._target).describe(), self._gateway.reload_error
-        return {"reload_error": error, **facts} if error else facts
-
-
 class Gateway:
-    def __init__(self, source: ConfigSource) -> None:
-        """Raises `ConfigError`."""
+    """The runtime's entry point. It finds endpoints by name, and loads, reloads and stops them."""
+
+    def __init__(self, source: ConfigSource, remote: Mapping[str, ModelEndpoint] = {}) -> None:
+        """Reads the config, or raises `ConfigError`. `remote` has the models that run elsewhere."""
         self.source = source
         self.registry = source.registry
         self.draining = False
-        self.reload_error: str | None = None
-        """Why the config on disk is not the one being served."""
         self.on_reload: list[Callable[[], None]] = []
-        """Called when the catalog or the keys have changed."""
+        """These are called when the catalog or the keys have changed."""
         config = source.read()
         self.keyring = Keyring(source, config.server)
         self.keyring.on_change.append(self._keys_changed)
-        self._following_keys: asyncio.Task[None] | None = None
+        self.tasks = Tasks()
+        self._remote = remote
         environ = self._environ = worker_environ([key.secret for key in self.keyring.keys])
         self.codecs = CodecPool(environ)
         self.observer = Observer(lambda name: name in self.catalog.endpoints)
         self._tracing = start_tracing()
         self.observer.export = self._tracing.export if self._tracing else None
         self._services = Services(source.registry, self.codecs, environ, Autoscaler())
-        self._handles: dict[str, _Handle] = {}
+        self._refs: dict[str, EndpointRef] = {}
         self._versions: set[ModelVersion] = set()
         self._memory = MemoryManager(lambda: self.catalog)
         self._changing = asyncio.Lock()
@@ -103,7 +61,7 @@ class Gateway:
 
     @property
     def endpoints(self) -> Mapping[str, Endpoint]:
-        return {name: self._handle(name) for name in self.catalog.endpoints}
+        return {name: self._ref(name) for name in self.catalog.endpoints}
 
     @property
     def ready(self) -> bool:
@@ -112,10 +70,10 @@ class Gateway:
     def find(self, name: str, version: str | None = None) -> Endpoint:
         target = name.replace("@", "?") if version is None else f"{name}@{version}"
         self.catalog.find(target)
-        return self._handle(target)
+        return self._ref(target)
 
     def service_name(self, named: str | None) -> str:
-        """For a request of Paddle Serving's that may name nothing."""
+        """Returns the name that a Paddle Serving request is for. It may leave out the only one."""
         candidates = [name for name in self.catalog.endpoints if name not in self.catalog.used]
         if not named and len(candidates) > 1:
             raise NotFound("the request names no service; bind its port to one in `server.listeners`")
@@ -130,12 +88,12 @@ class Gateway:
 
     async def load(self) -> None:
         async with self._changing:
-            self._following_keys = asyncio.create_task(self.keyring.follow())
+            self.tasks.start(self.keyring.follow())
             self._memory.start()
             await self.catalog.load(None)
 
     async def reload(self, retry_failed: bool = False) -> list[str]:
-        """Load, probe, swap, drain, unload. Whatever fails leaves the old one serving, and is returned."""
+        """Loads a new catalog, swaps it in, and drains the old. Returns the faults of what has failed."""
         async with self._changing:
             old, known = self.catalog, set(self.failures())
             try:
@@ -150,7 +108,7 @@ class Gateway:
                     raise ConfigError([self.source.document.fault(*failure) for failure in broken])
             except ConfigError as error:
                 log.error("the config is not applied, and the old one keeps serving:\n%s", error)
-                self.reload_error = without_paths(str(error))
+                old.reload_error = without_paths(str(error))
             else:
                 await self.keyring.accept(new.config.server)
                 self._swap(old, new, known)
@@ -159,12 +117,12 @@ class Gateway:
             await asyncio.gather(*(version.retire() for version in leaving))
             self._versions -= leaving
             self._versions |= current
-            return without_paths(self.reload_error or str(self.faults() or "")).splitlines()
+            return without_paths(self.catalog.reload_error or str(self.faults() or "")).splitlines()
 
     def _swap(self, old: Catalog, new: Catalog, known: set[tuple[Key, str]]) -> None:
-        self.catalog, self.reload_error = new, None
-        for handle in self._handles.values():
-            handle.forget()
+        self.catalog = new
+        for ref in self._refs.values():
+            ref.forget()
         for callback in self.on_reload:
             callback()
         for name, model in new.models.items():
@@ -177,7 +135,7 @@ class Gateway:
             log.error("failed to load: %s", self.source.document.fault(*failure))
 
     def _keys_changed(self) -> None:
-        """What was worked out for a request's headers no longer holds, and later workers get no new key."""
+        """Drops what was cached by requests' headers, and keeps the new keys from later workers."""
         for name in self._environ.keys() - worker_environ([key.secret for key in self.keyring.keys]).keys():
             del self._environ[name]
         for callback in self.on_reload:
@@ -194,7 +152,7 @@ class Gateway:
         return config
 
     async def manage(self, action: str, name: str, parameters: Sequence[str] = ()) -> None:
-        """`load` or `unload`. A load also picks up changed files."""
+        """Carries out an operator's `load` or `unload`. A load also picks up changed files."""
         if any(key == "config" or key.startswith("file:") for key in parameters):
             raise BadRequest("a model's config and files cannot be sent; the gateway's own config names them")
         if name not in self.catalog.models:
@@ -214,26 +172,23 @@ class Gateway:
             raise Unavailable(without_paths(f"model '{name}' failed to load: {model and model.failure}"))
 
     async def close(self) -> None:
-        if self._following_keys:
-            self._following_keys.cancel()
-            await asyncio.wait([self._following_keys])
-        await self._memory.stop()
+        await self.tasks.cancel()
+        await self._memory.tasks.cancel()
         await asyncio.gather(*(version.close() for version in self._versions))
+        await self._services.autoscaler.close()
         await self.codecs.close()
         if self._tracing:
             await asyncio.to_thread(self._tracing.close)
 
-    def make_version(self, name: str, number: str, entry: ModelConfig) -> ModelVersion:
-        return ModelVersion(name, number, entry, self._services, self._memory.room_for)
-
     def _catalog_of(self, config: Config) -> Catalog:
         def make(name: str, number: str, entry: ModelConfig) -> ModelVersion:
-            self._versions.add(version := self.make_version(name, number, entry))
+            version = ModelVersion(name, number, entry, self._services, self._memory.room_for)
+            self._versions.add(version)
             return version
 
-        return Catalog(config, make, self._handle, self.codecs)
+        return Catalog(config, make, self._ref, self.codecs, self._remote)
 
-    def _handle(self, target: str) -> Endpoint:
-        if target not in self._handles:
-            self._handles[target] = _Handle(self, target)
-        return self._handles[target]
+    def _ref(self, target: str) -> Endpoint:
+        if target not in self._refs:
+            self._refs[target] = EndpointRef(target, lambda: self.catalog)
+        return self._refs[target]

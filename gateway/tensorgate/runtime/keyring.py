@@ -46,7 +46,7 @@ class Keyring:
         self.on_change: list[Callable[[], None]] = []
         self._source = source
         self._accepted = _entries_of(server)
-        """Those of the last valid config."""
+        """The entries of the last valid config."""
         self._entries = self._accepted
         """What the file on disk has left of those."""
         self._stated = dict(self._accepted)
@@ -118,7 +118,7 @@ class Keyring:
     def _remaining(
         self, is_admin: bool, stated: tuple[KeyConfig, ...] | None, text: str
     ) -> tuple[KeyConfig, ...]:
-        """A refused config takes rights away, and gives none: its typo may be in a key's limits."""
+        """Returns the entries that a refused config leaves. It adds none: a key's limits may be mistyped."""
         entries = self._accepted[is_admin]
         if stated is None:
             entries = tuple(
@@ -154,7 +154,7 @@ def _entries_of(server: ServerConfig) -> Entries:
 
 
 def _stated(document: Document | None, is_admin: bool) -> tuple[KeyConfig, ...] | None:
-    """One list of keys from a config that may be faulty elsewhere. None if that list cannot be made out."""
+    """Reads one list of keys from a config that may be faulty elsewhere, or returns None if it cannot."""
     if document is None:
         return None
     context = {"base": document.base, "is_running": True}
@@ -181,7 +181,7 @@ def _read_config(file: Path | None) -> str:
 
 
 def _mentions(text: str, entry: KeyConfig) -> int:
-    """How often a config that does not parse still has this key or file, outside its comments."""
+    """Returns how often a config that does not parse still has this key or file, outside its comments."""
     text = VARIABLE.sub(lambda name: os.environ.get(name[1], ""), re.sub(r"(?m)(^|\s)#.*", "", text))
     word = re.escape(entry.key or Path(entry.file or "").name)
     return len(re.findall(rf"""(?<![^\s'"\[{{,/\\]){word}(?![^\s'"\]}},])""", text))

@@ -1,39 +1,16 @@
 """A model's running totals. They are kept for each batch, so they cost next to nothing for each request."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
+from operator import add
 
-from tensorgate.observe.spans import DecodeTimes
+from tensorgate.interface.prepared import RequestMeta
 
 ROWS_BUCKETS = tuple(1 << power for power in range(13))
 
-# By a part of their wording. Notes quote sizes that clients choose, so they cannot be labels themselves.
-_KINDS = {
-    "cast ": "cast",
-    "made native": "contiguous",
-    "added the batch": "batch_axis",
-    "transposed ": "transpose",
-    "added axis": "axis",
-    "reshaped ": "reshape",
-    "read ": "text_to_numbers",
-    "decoded ": "decode",
-    "turned upright": "upright",
-    "laid on white": "transparency",
-    "converted N": "transpose",
-    "converted H": "transpose",
-    "converted C": "transpose",
-    " to rgb": "color",
-    " to bgr": "color",
-    " to gray": "color",
-    "tokenized, ": "tokenize",
-    "; cut to ": "truncate",
-}
 
-
-@dataclass(slots=True)
+@dataclass
 class ModelStats:
-    """Times are summed over requests."""
+    """The counters of one model version. Times are summed over requests."""
 
     requests: int = 0
     rows: int = 0
@@ -41,7 +18,7 @@ class ModelStats:
     failures: int = 0
     queue_seconds: float = 0
     compute_seconds: float = 0
-    """In a worker, whatever it did."""
+    """The time in a worker, whatever it did there."""
     parse_seconds: float = 0
     steps_seconds: float = 0
     model_seconds: float = 0
@@ -50,22 +27,25 @@ class ModelStats:
     """How many runs had up to 1, 2, 4 and so on rows."""
     normalized: dict[str, int] = field(default_factory=dict)
 
-    def count_run(self, rows: int) -> None:
+    def count_run(self, requests: int, rows: int, seconds: float, ended: float) -> None:
+        self.requests += requests
         self.runs += 1
         self.rows += rows
+        self.compute_seconds += seconds * requests
+        self.last_run = ended
         self.batches[min((rows - 1).bit_length(), len(ROWS_BUCKETS))] += 1
 
-    def count_reading(self, reading: DecodeTimes, kinds: tuple[str, ...], requests: int) -> None:
-        self.parse_seconds += reading.parse * requests
-        self.steps_seconds += reading.steps * requests
-        for kind in kinds:
+    def count_decoding(self, meta: RequestMeta, requests: int = 1) -> None:
+        self.parse_seconds += meta.parse_seconds * requests
+        self.steps_seconds += meta.steps_seconds * requests
+        for kind in {kind for notes in meta.notes.values() for note in notes for kind in note.kinds}:
             self.normalized[kind] = self.normalized.get(kind, 0) + requests
 
-
-def kinds_of(notes: Mapping[str, list[str]]) -> tuple[str, ...]:
-    return _kinds_in("\n".join([note for done in notes.values() for note in done]))
-
-
-@lru_cache(maxsize=256)
-def _kinds_in(text: str) -> tuple[str, ...]:
-    return tuple({kind for words, kind in _KINDS.items() if words in text})
+    def __add__(self, other: ModelStats) -> ModelStats:
+        """Returns the counters of two replicas as one."""
+        sums = {key: n + vars(other)[key] for key, n in vars(self).items() if isinstance(n, int | float)}
+        total, kinds = ModelStats(**sums), (self.normalized, other.normalized)
+        total.last_run = max(self.last_run, other.last_run)
+        total.batches = list(map(add, self.batches, other.batches, strict=True))
+        total.normalized = {kind: sum(side.get(kind, 0) for side in kinds) for kind in kinds[0] | kinds[1]}
+        return total

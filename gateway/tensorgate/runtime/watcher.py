@@ -16,7 +16,7 @@ _REVIEW_MS = 1000
 
 
 async def watch(gateway: Gateway) -> None:
-    """Waits for files to lie still, so that a copy in progress is not loaded."""
+    """Reloads at each change, once the files lie still, so that a copy in progress is not loaded."""
     from watchfiles import awatch
 
     while True:
@@ -67,7 +67,7 @@ async def _has_changed(gateway: Gateway) -> bool:
 
 
 def _watched(gateway: Gateway) -> tuple[set[Path], set[Path]]:
-    """The paths whose change matters, and the folders that show such changes."""
+    """Returns the paths whose change matters, and the folders that show such changes."""
     paths = set(gateway.source.paths())
     for model in gateway.catalog.models.values():
         paths.update(named_paths(model.config))

@@ -4,12 +4,9 @@ import hashlib
 import ipaddress
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
 from urllib.parse import urlsplit
 
 from tensorgate.errors import (
-    BadRequest,
     Forbidden,
     GatewayError,
     NotFound,
@@ -18,23 +15,20 @@ from tensorgate.errors import (
     quote,
     suggest,
 )
-from tensorgate.fields import read_duration
-from tensorgate.interface.reader import Reader
 from tensorgate.observe.request_record import new_id
-from tensorgate.runtime.dispatch.deadlines import WithDeadline
 from tensorgate.runtime.gateway import Gateway
 from tensorgate.runtime.keyring import Key
-from tensorgate.runtime.requests import Admission, ReplyTo, Target
 
 Headers = Mapping[str, str]
 
 EVERY_MODEL = "*"
-DEADLINE_HEADER = "tensorgate-deadline"
 
 _SEND_A_KEY = "send a valid key as `Authorization: Bearer KEY`"
 
 
-class _Grant:
+class Grant:
+    """What one key may do, and how much of its rate is left."""
+
     def __init__(self, key: Key) -> None:
         self.name = new_id()
         self.models = key.models
@@ -44,14 +38,14 @@ class _Grant:
         self._filled = time.monotonic()
 
     def spend(self) -> GatewayError | None:
-        """The refusal, if the key is past its rate."""
+        """Counts a request, and returns the refusal if the key is past its rate."""
         if self._drawn or self._draw():
             self._drawn -= 1
             return None
         return RateLimited(f"this key's limit is {self.rate:g} requests a second")
 
     def _draw(self) -> bool:
-        """From a bucket that holds one second's worth. At a high rate, one draw serves many requests."""
+        """Takes tokens from a bucket of one second's worth. At a high rate, it takes many at once."""
         assert self.rate is not None
         now = time.monotonic()
         self._tokens = min(self._tokens + (now - self._filled) * self.rate, max(self.rate, 1))
@@ -61,28 +55,16 @@ class _Grant:
         return self._drawn > 0
 
 
-@dataclass(frozen=True, slots=True)
-class _Metered:
-    target: Target
-    grant: _Grant
-
-    def submit(self, reader: Reader, body: Any, reply_to: ReplyTo) -> None:
-        if refusal := self.grant.spend():
-            reply_to.reject(refusal)
-        else:
-            self.target.submit(reader, body, reply_to)
-
-
 class Access:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
-        self._grants: dict[Key, _Grant] = {}
+        self._grants: dict[Key, Grant] = {}
         self._update()
         gateway.on_reload.append(self._update)
 
     def _update(self) -> None:
         config, keys = self._gateway.config.server, self._gateway.keyring.keys
-        self._grants = {key: self._grants.get(key) or _Grant(key) for key in keys}
+        self._grants = {key: self._grants.get(key) or Grant(key) for key in keys}
         self._names = {grant.name for grant in self._grants.values()}
         # Looking up a digest takes a time that says nothing about the key. A key's first entry counts.
         self._by_digest = {_digest(key.secret): self._grants[key] for key in reversed(keys)}
@@ -91,8 +73,8 @@ class Access:
         self._origins = config.cors
         self._own_name = config.host.lower()
 
-    def check(self, headers: Headers, name: str | None = None) -> _Grant | None:
-        """`name` is the model that the request is about, or `EVERY_MODEL`."""
+    def check(self, headers: Headers, name: str | None = None) -> Grant | None:
+        """Raises unless the request may ask about `name`, which is a model or `EVERY_MODEL`."""
         if self._gateway.keyring.is_open:
             self._check_browser(headers.get("host"), headers.get("origin"))
             return None
@@ -109,7 +91,7 @@ class Access:
         return grant
 
     def check_again(self, key_name: str | None) -> None:
-        """For a request whose body took a while to arrive, during which its key may have been revoked."""
+        """Raises if a key has been revoked while its request's body arrived."""
         if not (self._gateway.keyring.is_open or key_name in self._names):
             raise Unauthorized(_SEND_A_KEY)
 
@@ -120,22 +102,8 @@ class Access:
             raise Forbidden("management calls are off; `server.admin_keys` turns them on")
         raise Unauthorized(_SEND_A_KEY)
 
-    def admit(self, name: str, version: str | None, headers: Headers) -> Admission:
-        """The way in for a predict request. The key comes first, so that a refusal reveals no name."""
-        grant = self.check(headers, name)
-        endpoint = self._gateway.find(name, version)
-        target = endpoint.for_headers(headers)
-        if (deadline := headers.get(DEADLINE_HEADER)) is not None:
-            try:
-                target = WithDeadline(target, read_duration(deadline))
-            except ValueError:
-                raise BadRequest(f"the deadline {quote(deadline)} is not a duration such as 500ms") from None
-        return Admission(
-            _Metered(target, grant) if grant and grant.rate else target, grant.name if grant else None
-        )
-
     def _check_browser(self, host: str | None, origin: str | None) -> None:
-        """Without keys, any web page could post here, directly or through a name that it points at us."""
+        """Refuses other sites' web pages, which could otherwise post to a gateway without keys."""
         if host is not None and not self._is_ours(_hostname(host)):
             raise Forbidden(
                 f"the host {quote(host)} is not allowed; add it to `server.allowed_hosts`, or use keys"

@@ -32,7 +32,7 @@ def admin_routes(gateway: Gateway, access: Access) -> list[Route]:
             parameters = document.get("parameters") if isinstance(document, dict) else None
             name = request.path_params["name"]
             await gateway.manage(action, name, list(parameters) if isinstance(parameters, dict) else [])
-            return json_response(gateway.find(name).describe())
+            return json_response(gateway.find(name).status().as_json())
 
         return [
             Route(f"{root}/models/{{name}}/{action}", manage, methods=["POST"])

@@ -20,7 +20,7 @@ from starlette.types import ASGIApp, Lifespan, Receive, Scope, Send
 from tensorgate.config.loader import read_target
 from tensorgate.errors import GatewayError, MethodNotAllowed, NotFound, quote
 from tensorgate.formats.v2_tensors import HEADER_LENGTH
-from tensorgate.observe.request_record import REQUEST_ID, refuse
+from tensorgate.observe.request_record import REQUEST_ID
 from tensorgate.protocols import v1
 from tensorgate.protocols.dialects import find_dialect
 from tensorgate.protocols.http import LIMITED_KEY, write_error
@@ -31,6 +31,7 @@ from tensorgate.runtime.config_source import ConfigSource
 from tensorgate.runtime.gateway import Gateway
 from tensorgate.server.access import EVERY_MODEL, Access
 from tensorgate.server.admin import admin_routes
+from tensorgate.server.admission import Admission
 from tensorgate.server.console import console_routes
 from tensorgate.server.http.predict_route import predict_route
 from tensorgate.server.metrics import metrics_routes
@@ -51,7 +52,7 @@ _MODEL_PATH = re.compile(r"(?:/v[12])?/models/([^/]+)")
 
 
 def create_app(config: str | PathLike[str]) -> Starlette:
-    """The gateway for a config file, as a plain ASGI app. Its lifespan loads and stops the models."""
+    """Returns the gateway for a config file as a plain ASGI app. Its lifespan loads and stops the models."""
     gateway = Gateway(ConfigSource(partial(read_target, fspath(config))))
 
     @asynccontextmanager
@@ -68,6 +69,7 @@ def create_app(config: str | PathLike[str]) -> Starlette:
 
 
 def build_app(gateway: Gateway, access: Access, lifespan: Lifespan[Starlette] | None = None) -> Starlette:
+    admission = Admission(gateway, access)
     origins = gateway.config.server.cors
     cors = Middleware(
         CORSMiddleware,
@@ -84,8 +86,8 @@ def build_app(gateway: Gateway, access: Access, lifespan: Lifespan[Starlette] | 
     ]
     known += [*metrics_routes(gateway), *openapi_routes(gateway), *console_routes(gateway, access)]
     app = Starlette(
-        routes=[*known, predict_route(gateway, access)],
-        middleware=[cors] * bool(origins) + [Middleware(_Guard, gateway, access)],
+        routes=[*known, predict_route(admission)],
+        middleware=[cors] * bool(origins) + [Middleware(_Guard, admission)],
         exception_handlers=dict.fromkeys(
             (GatewayError, HTTPException, ClientDisconnect, Exception), _on_error
         ),
@@ -96,30 +98,30 @@ def build_app(gateway: Gateway, access: Access, lifespan: Lifespan[Starlette] | 
 
 
 class _Guard:
-    def __init__(self, app: ASGIApp, gateway: Gateway, access: Access) -> None:
+    """Checks the key of every request that is not for an open path, before any route sees it."""
+
+    def __init__(self, app: ASGIApp, admission: Admission) -> None:
         self._app = app
-        self._gateway = gateway
-        self._access = access
+        self._admission = admission
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope.get("path", "").removeprefix(scope.get("root_path", ""))
         if scope["type"] == "http" and path not in _OPEN_PATHS and not _CONSOLE_FILES.match(path):
             headers = Headers(scope=scope)
             try:
-                grant = self._access.check(headers, _name_in(path, scope["method"]))
+                grant = self._admission.access.check(headers, _name_in(path, scope["method"]))
                 scope[LIMITED_KEY] = grant is not None and grant.models is not None
             except GatewayError as error:
                 response = _error_response(error)
                 if scope["method"] == "POST" and (asked := find_dialect(path)):
-                    watch = self._gateway.observer.watch(asked[1], asked[0].name, headers)
-                    response.headers.update(refuse(watch, error))
+                    response.headers.update(self._admission.refuse(asked[0].name, asked[1], headers, error))
                 await response(scope, receive, send)
                 return
         await self._app(scope, receive, send)
 
 
 def _name_in(path: str, method: str) -> str | None:
-    """The model that a URL is about, exactly as its route will read it."""
+    """Returns the model that a URL is about, exactly as its route will read it."""
     if path in _LISTINGS:
         return EVERY_MODEL
     if not (named := _MODEL_PATH.match(path)):

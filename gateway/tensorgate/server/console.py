@@ -16,8 +16,9 @@ from tensorgate.interface.image_input import ImageInput
 from tensorgate.interface.interface import Interface
 from tensorgate.protocols.dialects import receive_body
 from tensorgate.protocols.http import json_response
+from tensorgate.records import import_string
 from tensorgate.runtime.gateway import Gateway
-from tensorgate.runtime.processes.codec_pool import InterfaceRef, import_string
+from tensorgate.runtime.processes.codec_pool import InterfaceRef
 from tensorgate.server.access import Access
 
 _POLICY = (
@@ -58,8 +59,8 @@ def console_routes(gateway: Gateway, access: Access) -> list[BaseRoute]:
             if (key := query.get("input")) is None:
                 shown = await gateway.codecs.ask(None, "run", import_string(show_file), file)
             else:
-                shared = InterfaceRef(_interface(gateway, name, query.get("version"), key))
-                shown = await gateway.codecs.ask(shared, "run_with", import_string(show_tensor), key, file)
+                ref = InterfaceRef(_interface(gateway, name, query.get("version"), key))
+                shown = await gateway.codecs.ask(ref, "run_with", import_string(show_tensor), key, file)
         return json_response(shown)
 
     return [
@@ -70,9 +71,10 @@ def console_routes(gateway: Gateway, access: Access) -> list[BaseRoute]:
 
 
 def _interface(gateway: Gateway, name: str, number: str | None, key: str) -> Interface:
-    if (model := gateway.catalog.models.get(name)) is None:
+    if name in gateway.catalog.graphs:
         raise BadRequest(f"'{name}' has no steps of its own; ask for one of its models")
-    if (loaded := model.versions.get(number or "", model.default).loaded) is None:
+    model = gateway.catalog.models.get(name)
+    if model is None or (loaded := model.versions.get(number or "", model.default).loaded) is None:
         raise Unavailable(f"model '{name}' is not loaded here")
     if not isinstance(loaded.dispatcher.interface.inputs.get(key), ImageInput):
         raise NotFound(f"model '{name}' has no image input {quote(key)}")

@@ -86,23 +86,23 @@ def _of_models(gateway: Gateway) -> Iterator[Sample]:
     catalog = gateway.catalog
     for name, endpoint in catalog.endpoints.items():
         yield "model_ready", (name,), endpoint.ready
-    for version in catalog.versions():
-        facts, labels = version.describe(), (version.name, version.number)
-        if "statistics" in facts:
-            stats = ModelStats(**facts["statistics"])
-            yield from _of_reading(labels, stats)
-            yield "stage_seconds", (*labels, "queue"), stats.queue_seconds
-            yield "stage_seconds", (*labels, "model"), stats.model_seconds
-            yield "batch_rows", labels, _buckets(ROWS_BUCKETS, stats.batches), stats.rows
-            yield "queue_requests", labels, facts.get("queued", 0)
-            yield "workers", labels, len(facts.get("workers", ()))
-            yield "worker_memory_bytes", labels, version.measure()
-            yield "worker_restarts", labels, facts.get("restarts", 0)
+    for name, model in catalog.all_models.items():
+        for number, version in model.versions.items():
+            if running := version.status().running:
+                labels, stats = (name, number), running.statistics
+                yield from _of_decoding(labels, stats)
+                yield "stage_seconds", (*labels, "queue"), stats.queue_seconds
+                yield "stage_seconds", (*labels, "model"), stats.model_seconds
+                yield "batch_rows", labels, _buckets(ROWS_BUCKETS, stats.batches), stats.rows
+                yield "queue_requests", labels, running.queued
+                yield "workers", labels, len(running.workers)
+                yield "worker_memory_bytes", labels, version.measure_memory()
+                yield "worker_restarts", labels, running.restarts
     for name, pipeline in catalog.pipelines.items():
-        yield from _of_reading((name, "1"), pipeline.stats)
+        yield from _of_decoding((name, "1"), pipeline.stats)
 
 
-def _of_reading(labels: tuple[str, str], stats: ModelStats) -> Iterator[Sample]:
+def _of_decoding(labels: tuple[str, str], stats: ModelStats) -> Iterator[Sample]:
     yield "model_requests", labels, stats.requests
     yield "stage_seconds", (*labels, "parse"), stats.parse_seconds
     yield "stage_seconds", (*labels, "steps"), stats.steps_seconds

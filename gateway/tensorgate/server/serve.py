@@ -8,7 +8,7 @@ import os
 import signal
 import socket
 import time
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -17,20 +17,20 @@ import uvicorn
 from tensorgate.config.server import ServerConfig
 from tensorgate.extras import missing_extra
 from tensorgate.runtime.gateway import Gateway
+from tensorgate.runtime.tasks import Tasks
 from tensorgate.runtime.watcher import watch
 from tensorgate.server.access import Access
+from tensorgate.server.admission import Admission
 from tensorgate.server.app import build_app
 from tensorgate.server.grpc.messages import MessageReceiver
 from tensorgate.server.http.connection_limits import KEEP_ALIVE_SECONDS, ConnectionLimits
 from tensorgate.server.http.fast_path import FastPathProtocol
 from tensorgate.server.http.request_head import HeadParser
-from tensorgate.worker.allocator import keep_freed_memory, return_freed_memory
+from tensorgate.worker.allocator import return_freed_memory
 
 log = logging.getLogger(__name__)
 
 DRAIN_SECONDS = 25
-# A burst of large bodies would otherwise spend a tenth of a second faulting in the pages of the last one.
-_KEPT_BYTES = 256 << 20
 _TIDY_SECONDS = 15
 
 
@@ -50,7 +50,6 @@ class _Server(uvicorn.Server):
 
 async def serve(gateway: Gateway, on_loaded: Callable[[str], bool]) -> None:
     """Answers from the start, while the models load. Stops on a signal, or if `on_loaded` returns False."""
-    keep_freed_memory(_KEPT_BYTES)
     config, access = gateway.config.server, Access(gateway)
     gateway.keyring.takes_new_keys = config.watch
     sockets = [_listen(config, entry.port) for entry in config.all_listeners() if entry.protocol == "http"]
@@ -58,18 +57,14 @@ async def serve(gateway: Gateway, on_loaded: Callable[[str], bool]) -> None:
     server, url = _http_server(gateway, access, limits), _url_of(sockets[0], config)
     grpc_servers = await _grpc_servers(gateway, access)
     log.info("listening on %s; loading %d model(s)", url, len(gateway.config.models))
-    tasks: set[asyncio.Task[Any]] = set()
-
-    def start(work: Coroutine[Any, Any, Any]) -> None:
-        tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(tasks.discard)
+    tasks = Tasks()
 
     def stop() -> None:
         log.info(
             "stopping at once" if gateway.draining else "finishing the requests in flight, then stopping"
         )
         for grpc_server in grpc_servers:
-            start(grpc_server.stop(None if gateway.draining else DRAIN_SECONDS))
+            tasks.start(grpc_server.stop(None if gateway.draining else DRAIN_SECONDS))
         server.force_exit = gateway.draining
         server.should_exit = gateway.draining = True
 
@@ -85,19 +80,17 @@ async def serve(gateway: Gateway, on_loaded: Callable[[str], bool]) -> None:
             await watch(gateway)
 
     loop = asyncio.get_running_loop()
-    loop.add_signal_handler(signal.SIGHUP, lambda: start(gateway.reload(retry_failed=True)))
+    loop.add_signal_handler(signal.SIGHUP, lambda: tasks.start(gateway.reload(retry_failed=True)))
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, stop)
-    start(load())
-    start(limits.sweep())
-    start(_tidy_when_quiet())
+    tasks.start(load())
+    tasks.start(limits.sweep())
+    tasks.start(_tidy_when_quiet())
     try:
         await server.serve(sockets)
     finally:
         await asyncio.gather(*(grpc_server.stop(DRAIN_SECONDS) for grpc_server in grpc_servers))
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await tasks.cancel()
         await gateway.close()
 
 
@@ -130,7 +123,7 @@ def _http_server(gateway: Gateway, access: Access, limits: ConnectionLimits) -> 
     tls = gateway.config.server.tls
     config = uvicorn.Config(
         build_app(gateway, access),
-        http=partial(FastPathProtocol, HeadParser(gateway, access), limits),  # type: ignore[arg-type]
+        http=partial(FastPathProtocol, HeadParser(Admission(gateway, access)), limits),  # type: ignore[arg-type]
         ws="none",
         lifespan="off",
         log_config=None,

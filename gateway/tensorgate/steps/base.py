@@ -59,7 +59,7 @@ class Step(Section):
     pointwise: ClassVar[bool] = False
     """Each result depends on one value and its channel alone, so a table can stand in for the step."""
     heavy: ClassVar[bool] = False
-    """Too slow for the event loop, whatever the size of the array."""
+    """Whether it is too slow for the event loop, whatever the size of the array."""
     needs: ClassVar[tuple[Side, ...]] = ()
 
     @property
@@ -75,7 +75,7 @@ class Step(Section):
         return {cls.shorthand: value}
 
     def apply(self, array: Array, context: Context) -> Array | dict[str, Array]:
-        """The new array. An output's last step may return several by name, which replace the output."""
+        """Returns the new array. An output's last step may return several by name, to replace it."""
         raise NotImplementedError
 
     def check(self, array: Array, context: Context) -> None:

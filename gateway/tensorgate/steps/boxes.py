@@ -20,7 +20,7 @@ _CORNERS, _CENTRE = ("x1", "y1", "x2", "y2"), ("cx", "cy", "w", "h")
 
 
 def _to_original(points: Array, frame: Frame, coordinates: str) -> Array:
-    """`points` ends in an axis of x and y."""
+    """Maps points, which end in an axis of x and y, to the original picture's pixels."""
     if coordinates == "relative":
         points = points * (frame.tensor_width, frame.tensor_height)
     if coordinates != "original":

@@ -88,7 +88,7 @@ class Resize(Step):
 
     @property
     def longest_target(self) -> int:
-        """A picture whose sides are both this long is not enlarged. 0 if no such length is set."""
+        """The side length at which a picture is no longer enlarged, or 0 if no such length is set."""
         sides = (
             *(self.size or ()),
             *(self.letterbox or ()),

@@ -37,7 +37,7 @@ class Labelled(Step):
 
 
 def read_labels(path: Path) -> list[str]:
-    """One label per line. A comma that ends the line, or the line's own index in front, is not part of it."""
+    """Reads one label from each line, without a comma at its end or the line's own index in front."""
     lines = (line.strip().rstrip(",").rstrip() for line in re.split(r"[\r\n]", read_text(path)))
     labels = [line for line in lines if line]
     numbered = [match for label in labels if (match := _NUMBERED.fullmatch(label))]
@@ -47,6 +47,6 @@ def read_labels(path: Path) -> list[str]:
 
 
 def _unquoted(label: str) -> str:
-    """A spreadsheet quotes a label that holds a comma, as many of ImageNet's do."""
+    """Removes the quotes that a spreadsheet puts around a label with a comma, as many of ImageNet's have."""
     quoted = re.fullmatch(r'"((?:[^"]|"")+)"', label)
     return quoted[1].replace('""', '"') if quoted else label

@@ -11,7 +11,7 @@ from tensorgate.errors import LoadError
 from tensorgate.fields import Location, split_attribute
 from tensorgate.steps.base import Context, Step
 from tensorgate.tensors.dtypes import Array, stack_rows
-from tensorgate.worker.usercode import load_attribute, to_array
+from tensorgate.usercode.scripts import load_attribute, to_array
 
 
 class Function(Step):

@@ -36,13 +36,17 @@ def dtype_name(dtype: np.dtype[Any]) -> str:
 
 
 def objects(items: Sequence[Any]) -> Array:
-    """A one-axis array that holds `items` as they are: bytes, or rows of different lengths."""
+    """Returns a one-axis array that holds `items` as they are: bytes, or rows of different lengths."""
     return np.fromiter(items, dtype=object, count=len(items))
 
 
 def is_ragged(array: Array) -> bool:
     """Whether the rows of `array` are arrays of their own."""
     return array.dtype.kind == "O" and array.size > 0 and isinstance(array.flat[0], np.ndarray)
+
+
+def tensor_bytes(tensors: Tensors) -> int:
+    return sum(map(total_bytes, tensors.values()))
 
 
 def count_rows(tensors: Tensors) -> int:
@@ -55,19 +59,19 @@ def take_rows(tensors: Tensors, rows: list[int] | slice) -> Tensors:
 
 
 def row_shapes(tensors: Tensors) -> tuple[tuple[int, ...], ...]:
-    """The shape of one row of each tensor. Requests can share a batch where these are equal."""
+    """Returns the shape of one row of each tensor. Requests can share a batch where these are equal."""
     return tuple([array.shape[1:] for array in tensors.values()])
 
 
 def stack_rows(rows: Sequence[Array]) -> Array:
-    """The rows as one block where their shapes agree, and ragged where they do not."""
+    """Returns the rows as one block where their shapes agree, and ragged where they do not."""
     if len(rows) == 1:
         return rows[0][np.newaxis]
     return np.stack(rows) if len({row.shape for row in rows}) == 1 else objects(rows)
 
 
 def dense(name: str, array: Array) -> Array:
-    """An output as one block, for a wire form that has no ragged rows."""
+    """Returns an output as one block, for a wire format that has no ragged rows."""
     if is_ragged(array) and is_ragged(array := stack_rows([dense(name, row) for row in array])):
         raise BadRequest(
             f"output '{name}' has rows of different sizes; send one sample, or use the REST API's JSON"
@@ -82,7 +86,7 @@ def total_bytes(array: Array) -> int:
 
 
 def cast(array: Array, name: str) -> Array:
-    """The same values as native `name`. Refuses any cast that changes one by more than rounding."""
+    """Casts to the native dtype `name`, and refuses to change any value by more than rounding."""
     if name == "bytes":
         return _to_bytes(array)
     target = numpy_dtype(name)

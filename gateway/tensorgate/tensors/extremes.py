@@ -19,7 +19,7 @@ _LARGE_INT32 = 1 << 20
 
 
 def bounds_of(spec: TensorSpec) -> tuple[float, float]:
-    """The least and the greatest finite number that an input admits."""
+    """Returns the least and the greatest finite number that an input admits."""
     if spec.dtype in FLOATS:
         low, high = -_LARGEST_FLOATS[spec.dtype], _LARGEST_FLOATS[spec.dtype]
     elif spec.dtype == "bool":
@@ -32,7 +32,7 @@ def bounds_of(spec: TensorSpec) -> tuple[float, float]:
 
 
 def extremes_of(spec: TensorSpec) -> dict[str, Any]:
-    """By kind, so that several inputs can be given the same kind at once."""
+    """Returns an input's extreme values by kind, so that several inputs can get the same kind at once."""
     if spec.dtype == "bytes":
         return {"zero": b"", "large": b"9999 " * 200}
     low, high = bounds_of(spec)
@@ -53,7 +53,7 @@ def extremes_of(spec: TensorSpec) -> dict[str, Any]:
 
 
 def with_value(array: Array, value: Any, rng: np.random.Generator) -> Array:
-    """A copy in which `value` takes some of the places in each even row, and all of each odd one."""
+    """Returns a copy in which `value` takes some of the places in each even row, and all of each odd one."""
 
     def fill(is_whole: bool, block: Array) -> Array:
         filled = block.copy().reshape(-1)
@@ -65,7 +65,7 @@ def with_value(array: Array, value: Any, rng: np.random.Generator) -> Array:
 
 
 def with_signs(spec: TensorSpec, array: Array, rng: np.random.Generator) -> Array:
-    """Half of its values made negative, if the input takes any float."""
+    """Returns the array with half of its values made negative, if the input takes any float."""
     if spec.dtype not in FLOATS or spec.range is not None:
         return array
     dtype = numpy_dtype(spec.dtype)

@@ -29,7 +29,7 @@ class Node:
 
 
 def hints_for(spec: TensorSpec, nodes: Sequence[Node]) -> dict[str, Any]:
-    """The `layout` and `range` of an input, where `nodes`, in the order in which they run, show them."""
+    """Returns the `layout` and `range` of an input, where `nodes`, in running order, show them."""
     hints: dict[str, Any] = {}
     rank, same_values = len(spec.shape), {spec.name}
     axes = {spec.name: list(range(rank))}

@@ -26,7 +26,7 @@ def spans_batch(axes: Iterable[int], rank: int, batch_axes: Collection[int]) -> 
 
 
 def find_mixing(operations: Iterable[Operation], inputs: Iterable[str]) -> dict[str, str]:
-    """For each tensor that is computed across rows, the operator that does so. `operations` are in order."""
+    """Maps each tensor that is computed across rows to the operator at fault. `operations` are in order."""
     from_inputs, mixed = set(inputs), dict[str, str]()
     for operation in operations:
         if from_inputs.isdisjoint(operation.inputs):

@@ -28,7 +28,7 @@ _ROW_SCALES = (1.0, 0.2, 3.0, 0.6, 8.0, 0.05, 1.7)
 
 
 def sample_tensors(specs: Iterable[TensorSpec], rows: int = 1, free: int = 32, seed: int = 0) -> Tensors:
-    """Random tensors with distinct rows, and `free` as the size of every other free axis."""
+    """Makes random tensors with distinct rows, and `free` as the size of every other free axis."""
     rng = np.random.default_rng(seed)
     return {spec.name: _sample(spec, rows, free, rng) for spec in specs}
 
@@ -61,7 +61,7 @@ def _block(spec: TensorSpec, shape: list[int], rng: np.random.Generator) -> Arra
 
 
 def infer_specs(runs: Sequence[tuple[int, Tensors]]) -> tuple[TensorSpec, ...]:
-    """Specs for the outputs of several runs, each given with its row count. An axis that varies is free."""
+    """Derives specs from the outputs of several runs and their row counts. An axis that varies is free."""
     specs = []
     for name, first in runs[0][1].items():
         leaves, depth = [tensors[name] for _, tensors in runs], 0
@@ -80,7 +80,7 @@ def infer_specs(runs: Sequence[tuple[int, Tensors]]) -> tuple[TensorSpec, ...]:
 
 
 def largest_gap(left: Array, right: Array) -> float:
-    """The largest difference between two answers' values. Infinite if they are unlike."""
+    """Returns the largest difference between two answers' values. Infinite if they are unlike."""
     if left.shape != right.shape or is_ragged(left) != is_ragged(right):
         return math.inf
     if is_ragged(left):
@@ -96,13 +96,13 @@ def largest_gap(left: Array, right: Array) -> float:
 
 
 def difference(left: Array, right: Array) -> float:
-    """The `largest_gap` as a share of the answers' largest value."""
+    """Returns the `largest_gap` as a share of the answers' largest value."""
     gap = largest_gap(left, right)
     return gap if gap in (0, math.inf) else gap / max(map(magnitude, (left, right)))
 
 
 def magnitude(array: Array) -> float:
-    """Its largest finite value, without the sign."""
+    """Returns its largest finite value, without the sign."""
     if is_ragged(array):
         return max(map(magnitude, array))
     values = np.abs(array.astype(np.float64))
@@ -137,7 +137,7 @@ class Agreement:
 
 
 def rounding_allowance(array: Array, precision: str = "f32") -> float:
-    """The `difference` that the order of a sum can explain, where `array` was computed in `precision`."""
+    """Returns the `difference` that the order of a sum can explain, for an array in `precision`."""
     dtype = "bfloat16" if precision == "bf16" else dtype_name(_first_block(array).dtype)
     return {"float16": 1e-2, "bfloat16": 5e-2}.get(dtype, 1e-4)
 
@@ -155,7 +155,7 @@ def holds_nan(array: Array) -> bool:
 
 
 def any_row_differs(left: Array, right: Array, precision: str = "f32") -> bool:
-    """Each row is judged by its own values, so that a huge one hides no change in the others."""
+    """Whether a row differs. Each is judged by its own values, so that a huge one hides no change."""
     if not largest_gap(left, right):
         return False
     allowance = rounding_allowance(left, precision)

@@ -28,7 +28,7 @@ class TensorSpec:
     columns: tuple[str, ...] | None = None
     """The names by which a CSV file's header finds each value of a row."""
     picture: str | None = None
-    """Set to a colour space where the model takes decoded pictures, whatever the config says."""
+    """The colour space, where the model takes decoded pictures whatever the config says."""
     needed_by: tuple[str, ...] | None = None
     """The outputs that depend on this input, where that is known."""
     mixed_by: str | None = None
@@ -67,7 +67,7 @@ class Signature:
 
 
 def name_axes(tensor: str, shape: Iterable[int | None]) -> tuple[Dim, ...]:
-    """A framework's shape, in which None or -1 is free, with a distinct name on each free axis."""
+    """Returns a framework's shape, in which None or -1 is free, with a distinct name on each free axis."""
     return tuple(
         size if size is not None and size >= 0 else f"{tensor}_{axis}" if axis else BATCH
         for axis, size in enumerate(shape)

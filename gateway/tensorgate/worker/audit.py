@@ -10,6 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tensorgate.errors import RowsMixed
+from tensorgate.tensors.batches import with_other_rows
 from tensorgate.tensors.dtypes import Array, Tensors, count_rows, take_rows
 from tensorgate.tensors.samples import (
     any_row_differs,
@@ -25,7 +26,7 @@ _BEYOND_ROUNDING = 100
 
 
 class Audit:
-    """Now and then runs one row of a batch again, alone."""
+    """Reruns one row of a batch alone, now and then, and compares its answers."""
 
     def __init__(self, precision: str) -> None:
         self._precision = precision
@@ -41,7 +42,7 @@ class Audit:
     def check(self, run: Callable[[Tensors], Tensors], inputs: Tensors, outputs: Tensors) -> Tensors:
         """Returns the outputs, which a runner's next call may overwrite, as a copy. Raises `RowsMixed`."""
         rows, started = count_rows(inputs), time.perf_counter()
-        if rows < 2 or any(array.shape[:1] != (rows,) for array in outputs.values()):
+        if rows < 2 or with_other_rows(outputs, rows):
             self._credit /= 2  # so that lone requests do not save up for a burst of checks
             return outputs
         outputs = copy.deepcopy(outputs)

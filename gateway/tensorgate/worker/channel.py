@@ -1,4 +1,4 @@
-"""Messages between the gateway and one worker: JSON, with arrays and bytes as raw buffers.
+"""Messages between the gateway and one worker: JSON and records, with arrays and bytes as raw buffers.
 
 A message lies in shared memory, and the socket carries only its place. A slot has room for a call and its
 reply, and the second slot is for a call lined up behind a running one. The memory has no name, and goes
@@ -22,6 +22,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorgate.records import Record, import_string, record_class
 from tensorgate.tensors.dtypes import Array, dtype_name, numpy_dtype, objects
 
 _PLACE = struct.Struct("<QQQ")
@@ -44,7 +45,7 @@ class Rows:
 
 
 def create_memory() -> list[int]:
-    """For each slot, the descriptors of its call and its reply."""
+    """Creates the shared memory, and returns the descriptors of each slot's call and reply."""
     return [_create_file() for _ in range(4)]
 
 
@@ -118,7 +119,7 @@ class Channel:
         self.connection.sendall(_PLACE.pack(self._slot, start, end))
 
     def receive(self) -> Any:
-        """The next message. Raises `EOFError` when the other side has gone."""
+        """Returns the next message. Raises `EOFError` when the other side has gone."""
         place = self.connection.recv(_PLACE.size, socket.MSG_WAITALL)
         if len(place) < _PLACE.size:
             raise EOFError
@@ -134,7 +135,7 @@ class Channel:
         return message
 
     def unmap_pages(self) -> None:
-        """They keep their contents, and come back as they are used."""
+        """Takes its pages out of this process's memory. They keep their contents, and return when used."""
         for memory in self._memories:
             memory.map.madvise(mmap.MADV_DONTNEED)
 
@@ -153,6 +154,8 @@ class Channel:
         elif isinstance(value, np.ndarray):
             shape = value.shape
             parts = [np.atleast_1d(value if value.dtype.isnative else value.astype(value.dtype.name))]
+        elif isinstance(value, Record):
+            return {_TAG: ["record", import_string(type(value)), vars(value)]}
         else:
             return str(value) if isinstance(value, os.PathLike) else vars(value)
         if parts[0].dtype.kind == "O":
@@ -175,6 +178,8 @@ class Channel:
         if _TAG not in members:
             return members
         kind, shape, place = members[_TAG]
+        if kind == "record":
+            return record_class(shape)(**place)
         if kind == "memoryview" and self._is_worker:
             return memoryview(self._reading.map)[place : place + shape]
         if kind in ("bytes", "memoryview"):

@@ -48,7 +48,7 @@ class Accepted(NamedTuple):
 
 
 class ConvertedRunner(Runner):
-    """Converters rename tensors, so those that have lost their names are matched by position."""
+    """Runs a converted model under the original's names. Renamed tensors are matched by position."""
 
     def __init__(self, source: ModelSource) -> None:
         self.signature = Signature.from_json(source.memo["signature"])

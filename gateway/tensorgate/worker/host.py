@@ -10,7 +10,9 @@ import re
 import time
 import traceback
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -18,18 +20,32 @@ from typing import Any
 import numpy as np
 
 from tensorgate.errors import BadValue, Declined, LoadError, ModelFailed, summarize
+from tensorgate.records import Record
 from tensorgate.runner import ModelSource, Runner
-from tensorgate.tensors.dtypes import Array, Tensors, cast, is_ragged, numpy_dtype
+from tensorgate.tensors.batches import check_rows
+from tensorgate.tensors.dtypes import Array, Tensors, cast, count_rows, is_ragged, numpy_dtype
 from tensorgate.tensors.spec import TensorSpec, show_shape
+from tensorgate.usercode.pinned_files import OpenedFiles
+from tensorgate.usercode.scripts import to_array
 from tensorgate.worker.allocator import return_freed_memory
 from tensorgate.worker.audit import Audit
-from tensorgate.worker.pinned_files import OpenedFiles
-from tensorgate.worker.usercode import to_array
 
 _DEBIAN_PACKAGES = {"libgomp.so.1": "libgomp1", "libGL.so.1": "libgl1", "libstdc++.so.6": "libstdc++6"}
 
 
+@dataclass
+class LoadReport(Record):
+    """What a worker says about the model that it has loaded."""
+
+    signature: Any
+    """A `Signature`, which arrives as JSON."""
+    notes: Sequence[str]
+    memo: dict[str, Any]
+
+
 class ModelHost:
+    """The methods that the gateway calls in a model's worker."""
+
     model_seconds = 0.0
     """Of the current call, the part that was spent in the runner."""
     _audit: Audit | None = None
@@ -38,7 +54,7 @@ class ModelHost:
     _outputs: dict[str, TensorSpec]
     _stated_shapes: set[str]
 
-    def load(self, runner: str, fields: dict[str, Any]) -> dict[str, Any]:
+    def load(self, runner: str, fields: dict[str, Any]) -> LoadReport:
         source = ModelSource.from_json(fields)
         if source.is_script:
             self._opened = OpenedFiles(source.path, list(source.options.values()))
@@ -50,12 +66,15 @@ class ModelHost:
             raise LoadError(_explain(error, source)) from error
         self._outputs = {spec.name: spec for spec in self._runner.signature.outputs}
         self._stated_shapes = {tensor.name for tensor in source.outputs if tensor.shape is not None}
-        return {"signature": self._runner.signature, "notes": self._runner.notes, "memo": source.memo}
+        return LoadReport(self._runner.signature, self._runner.notes, source.memo)
 
-    def predict(self, inputs: Tensors, wanted: list[str]) -> Tensors:
+    def predict(self, inputs: Tensors, wanted: list[str], is_shared: bool = False) -> Tensors:
+        """Runs one batch. The outputs of one that several requests share must have its rows."""
         started = time.perf_counter()
         outputs = self.run(wanted, inputs)
         self.model_seconds = time.perf_counter() - started
+        if is_shared:
+            check_rows(outputs, count_rows(inputs))
         if (audit := self._audit) is None or not audit.is_due(self.model_seconds):
             return outputs
         self._audit = None  # and stays so if it raises, or the rerun could be refused too
@@ -64,7 +83,7 @@ class ModelHost:
         return outputs
 
     def try_predict(self, inputs: Tensors, wanted: list[str]) -> Tensors:
-        """For made-up extremes, whose warnings and tracebacks would only alarm the operator."""
+        """Runs made-up extremes quietly, since their warnings and tracebacks would alarm the operator."""
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             try:
@@ -80,11 +99,11 @@ class ModelHost:
         return {name: self._conform(self._outputs[name], outputs.get(name)) for name in wanted}
 
     def data_files(self) -> list[str]:
-        """What a script has read so far."""
+        """Returns what a script has read so far."""
         return self._opened.only_read() if self._opened else []
 
     def installed(self, names: list[str]) -> dict[str, str]:
-        """The version of Python, and of those of these packages that this environment has."""
+        """Returns the version of Python, and of those of these packages that this environment has."""
         versions = {"python": platform.python_version()}
         for name in names:
             with suppress(importlib.metadata.PackageNotFoundError):
@@ -102,11 +121,13 @@ class ModelHost:
         return_freed_memory()
 
     def extend(self, factory: str, arguments: list[Any], lazily: bool) -> None:
+        """Gives this worker a `DecodingHost`, which it cannot import unless it has the libraries."""
         self._get_extension = cache(lambda: pkgutil.resolve_name(factory)(self, *arguments))
         if not lazily:
             self._get_extension()
 
     def extension(self, method: str, *arguments: Any) -> Any:
+        """Calls a method of what `extend` has made."""
         self.model_seconds = 0.0
         return getattr(self._get_extension(), method)(*arguments)
 

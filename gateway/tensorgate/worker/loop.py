@@ -8,26 +8,41 @@ import pkgutil
 import select
 import signal
 import socket
-import sys
 import threading
 import time
 import traceback
+from dataclasses import dataclass
 from typing import Any
 
-from tensorgate.errors import GatewayError, LoadError, ModelFailed, OutOfMemory
-from tensorgate.worker.allocator import keep_freed_memory
+from tensorgate.errors import GatewayError, Key, LoadError, ModelFailed, OutOfMemory, Refusal
+from tensorgate.records import Record
 from tensorgate.worker.channel import Channel
 from tensorgate.worker.host import ModelHost
 from tensorgate.worker.parent_death import end_with_parent
 
 
+@dataclass
+class CallFailed(Record):
+    """The result of a call that raised."""
+
+    refusal: Refusal
+    traceback: str = ""
+    missing_module: str | None = None
+
+
+@dataclass
+class LoadFailed(Record):
+    """The result of a call that raised `LoadError`."""
+
+    message: str
+    key: Key
+    missing_module: str | None
+
+
 def serve(service_name: str, descriptors: list[int], parent: int) -> None:
-    """Each call names a method of the service, and gives its arguments."""
+    """Answers calls. Each names a method of the service, and gives its arguments."""
     end_with_parent(parent)
     faulthandler.enable()
-    keep_freed_memory()
-    if sys.platform == "linux":  # otherwise a worker that is woken pushes the gateway off its core
-        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     _outlast_signals()
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
@@ -37,10 +52,10 @@ def serve(service_name: str, descriptors: list[int], parent: int) -> None:
     poller.register(channel.connection, select.POLLIN)
     try:
         while True:
-            method, arguments, stay_awake = channel.receive()
+            method, arguments, busy_wait = channel.receive()
             _answer(channel, service, method, arguments)
             del arguments
-            until = time.perf_counter() + stay_awake
+            until = time.perf_counter() + busy_wait
             while time.perf_counter() < until and not poller.poll(0):
                 os.sched_yield()
     except (EOFError, ConnectionError):
@@ -48,7 +63,7 @@ def serve(service_name: str, descriptors: list[int], parent: int) -> None:
 
 
 def _outlast_signals() -> None:
-    """A service manager signals every process of the service, and the gateway must drain first.
+    """Ignores the signals that a service manager sends to every process, so that the gateway can drain.
 
     A child that the model forks gets the usual handlers back, so that it can be terminated.
     """
@@ -82,22 +97,24 @@ def _answer(channel: Channel, service: Any, method: str, arguments: list[Any]) -
     started = time.perf_counter()
     try:
         result = getattr(service, method)(*arguments)
-        channel.send(["ok", result, [time.perf_counter() - started, getattr(service, "model_seconds", 0)]])
-    except LoadError as error:
+        channel.send([result, time.perf_counter() - started, getattr(service, "model_seconds", 0)])
+    except Exception as error:
+        channel.send([_as_result(error), 0, 0])
+
+
+def _as_result(error: Exception) -> CallFailed | LoadFailed:
+    if isinstance(error, LoadError):
         if error.__cause__:
             traceback.print_exception(error.__cause__)
-        channel.send(["load", str(error), {"key": error.key, "missing": _missing_module(error)}])
-    except GatewayError as error:
-        channel.send([error.code, error.message, {}])
-    except Exception as error:
-        if isinstance(error, MemoryError) and not _is_from_runner(error):
-            channel.send([OutOfMemory.code, OutOfMemory().message, {}])
-            return
-        # The exception's own text may hold a path or a tensor, so only the log gets it.
-        subject = "the model" if _is_from_runner(error) else "the gateway's worker"
-        summary = f"{subject} raised {type(error).__name__}; the gateway's log has the details"
-        detail = {"traceback": traceback.format_exc()[-4000:], "missing": _missing_module(error)}
-        channel.send([ModelFailed.code, summary, detail])
+        return LoadFailed(str(error), error.key, _missing_module(error))
+    if isinstance(error, GatewayError):
+        return CallFailed(Refusal.of(error))
+    if isinstance(error, MemoryError) and not _is_from_runner(error):
+        return CallFailed(Refusal.of(OutOfMemory()))
+    # The exception's own text may hold a path or a tensor, so only the log gets it.
+    subject = "the model" if _is_from_runner(error) else "the gateway's worker"
+    summary = ModelFailed(f"{subject} raised {type(error).__name__}; the gateway's log has the details")
+    return CallFailed(Refusal.of(summary), traceback.format_exc()[-4000:], _missing_module(error))
 
 
 def _is_from_runner(error: Exception) -> bool:

@@ -25,7 +25,7 @@ def with_external_data(files: list[Path]) -> list[Path]:
 
 
 def _locations_in(file: Path) -> Iterator[bytes]:
-    """It reads pieces that overlap. A mapped file that is cut short meanwhile would kill the gateway."""
+    """Finds the names of data files, in pieces that overlap: a mapped file that is cut would crash."""
     with file.open("rb") as stream:
         piece = b""
         while more := stream.read(_PIECE_BYTES):

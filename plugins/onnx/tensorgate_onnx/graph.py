@@ -10,8 +10,7 @@ from typing import Any
 
 import onnx
 
-from tensorgate.tensors.graphs import Node
-from tensorgate.tensors.mixing import Operation, find_mixing, spans_batch
+from tensorgate.runner import Node, Operation, find_mixing, spans_batch
 
 _BATCH, _OTHER = "@batch", "@other"
 _FLOATS = {
@@ -51,7 +50,7 @@ class Graph:
         return nodes
 
     def mixing(self, inputs: list[str]) -> dict[str, str]:
-        """For each tensor that is computed across rows, the operator that does so. It spoils the graph."""
+        """Maps each tensor that is computed across rows to the operator at fault. It spoils the graph."""
         stored = [*self._graph.initializer]
         constants = {tensor.name: tensor for tensor in stored if _is_small(tensor)}
         for node in (node for node in self._graph.node if node.op_type == "Constant"):
@@ -77,7 +76,7 @@ class Graph:
         return find_mixing(operations, inputs)
 
     def _infer_types(self, inputs: list[str]) -> dict[str, Any]:
-        """With the batch under a name of its own. The shapes in the file may be those of one sample."""
+        """Infers shapes with the batch under a name of its own. Those in the file may be one sample's."""
         graph = self._graph
         for port in (port for port in graph.input if port.name in inputs):
             for axis, dim in enumerate(port.type.tensor_type.shape.dim):
@@ -93,7 +92,7 @@ class Graph:
         return {port.name: port.type.tensor_type for port in (*graph.input, *graph.value_info, *graph.output)}
 
     def refusing_negative_ids(self) -> bytes:
-        """The model, changed so that a computed negative index fails. ONNX would count it from the end."""
+        """Returns a model in which a computed negative index fails. ONNX would count it from the end."""
         stored = {tensor.name for tensor in self._graph.initializer}
         computed = {port.name for port in self._graph.input} - stored
         nodes: list[Any] = []
@@ -128,7 +127,7 @@ def _is_small(tensor: Any) -> bool:
 
 
 def _batch_axes(tensor: Any) -> list[int]:
-    """The axes that the batch may lie along."""
+    """Returns the axes that the batch may lie along."""
     names = {
         axis: dim.dim_param for axis, dim in enumerate(tensor.shape.dim) if not dim.HasField("dim_value")
     }
@@ -137,7 +136,7 @@ def _batch_axes(tensor: Any) -> list[int]:
 
 
 def _axes(node: Any, rank: int, constants: dict[str, Any]) -> list[int]:
-    """The axes that an operator surely works across."""
+    """Returns the axes that an operator surely works across."""
     kind, values = node.op_type, _attributes(node)
     if kind in _DEFAULT_AXIS:
         return [values.get("axis", _DEFAULT_AXIS[kind])]

@@ -10,10 +10,22 @@ from typing import Any
 import onnxruntime
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
-from tensorgate.errors import BadValue, suggest
-from tensorgate.runner import Array, LoadError, ModelSource, Runner, Signature, Tensors, TensorSpec, name_axes
-from tensorgate.tensors.dtypes import DTYPES, INTEGERS, objects
-from tensorgate.tensors.graphs import hints_for
+from tensorgate.runner import (
+    DTYPES,
+    INTEGERS,
+    Array,
+    BadValue,
+    LoadError,
+    ModelSource,
+    Runner,
+    Signature,
+    Tensors,
+    TensorSpec,
+    hints_for,
+    name_axes,
+    objects,
+    suggest,
+)
 
 _DTYPES = {"float": "float32", "double": "float64", "string": "bytes"}
 

@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 from openvino import opset13 as ops
 
-from tensorgate.errors import BadValue
-from tensorgate.runner import Array, LoadError
+from tensorgate.runner import Array, BadValue, LoadError
 
 OUTSIDE_TABLE = "an index falls outside its table"
 INEXACT = "the model computes an integer of 2^24 or more from this request, which OpenVINO would round"

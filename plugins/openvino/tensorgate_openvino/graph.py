@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tensorgate.tensors.graphs import Node
-from tensorgate.tensors.mixing import Operation, find_mixing, spans_batch
+from tensorgate.runner import Node, Operation, find_mixing, spans_batch
 
 
 def key_of(port: Any) -> str:
@@ -24,7 +23,7 @@ def node_of(operator: Any) -> Node:
 
 
 def mixing_in(model: Any) -> dict[str, str]:
-    """For each node that is computed across rows, the operator that does so."""
+    """Maps each node that is computed across rows to the operator at fault."""
     operations = [
         Operation(kind, list(map(key_of, node.input_values())), [node.get_name()], _crosses_rows(node))
         for node in model.get_ordered_ops()

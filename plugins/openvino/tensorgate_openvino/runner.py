@@ -6,10 +6,18 @@ import sys
 from dataclasses import replace
 from typing import Any
 
-from tensorgate.errors import BadValue
-from tensorgate.runner import LoadError, ModelSource, Runner, Signature, Tensors, TensorSpec, name_axes
-from tensorgate.tensors.dtypes import DTYPES
-from tensorgate.tensors.graphs import hints_for
+from tensorgate.runner import (
+    DTYPES,
+    BadValue,
+    LoadError,
+    ModelSource,
+    Runner,
+    Signature,
+    Tensors,
+    TensorSpec,
+    hints_for,
+    name_axes,
+)
 from tensorgate_openvino.graph import key_of, mixing_in, node_of
 
 # Importing openvino imports its converter, which reports each import to Intel. Neither may load.

@@ -8,8 +8,17 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from tensorgate.runner import LoadError, ModelSource, Runner, Signature, Tensors, output_specs
-from tensorgate.worker.usercode import load_attribute, name_outputs, to_array
+from tensorgate.runner import (
+    LoadError,
+    ModelSource,
+    Runner,
+    Signature,
+    Tensors,
+    load_attribute,
+    name_outputs,
+    output_specs,
+    to_array,
+)
 
 
 class PythonRunner(Runner):

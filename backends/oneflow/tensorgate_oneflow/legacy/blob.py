@@ -18,7 +18,7 @@ OPERATORS: dict[str, Any] = {}
 
 @dataclass(eq=False)
 class Blob:
-    """Unlike a tensor it is always true, is never changed in place, and keeps its dtype beside a scalar."""
+    """The old API's tensor. It is always true, never changes in place, and keeps its dtype by a scalar."""
 
     tensor: Tensor
     sources: frozenset[str] = frozenset()
@@ -83,7 +83,7 @@ def export(*names: str, on_blobs: bool = False, keeps_values: bool = False) -> C
 
 
 def arithmetic(function: Callable[[Any, Any], Tensor]) -> Callable[[Any, Any], Tensor]:
-    """The result has the tensors' dtype, where 0.9 would turn integers into floats."""
+    """Wraps an operator so that its result has the tensors' dtype, where 0.9 would turn it into floats."""
 
     def apply(x: Any, y: Any) -> Tensor:
         result = function(x, y)

@@ -61,14 +61,14 @@ class Namespace:
 
 
 def script_line() -> str:
-    """Where the user's code is, in the current call stack."""
+    """Returns where the user's code is, in the current call stack."""
     ours = Path(__file__).parents[1]
     frame = next(f for f in reversed(traceback.extract_stack()) if not Path(f.filename).is_relative_to(ours))
     return f"{Path(frame.filename).name}, line {frame.lineno}"
 
 
 def redirect_imports(facade: Namespace) -> None:
-    """OneFlow's own modules, and ours, still get the real package."""
+    """Gives scripts the facade for `import oneflow`. OneFlow's own modules, and ours, get the real one."""
     real_import = builtins.__import__
 
     def redirected(

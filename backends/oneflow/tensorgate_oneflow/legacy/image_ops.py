@@ -14,8 +14,7 @@ from typing import Any
 import numpy as np
 import oneflow as flow
 
-from tensorgate.errors import BadImage
-from tensorgate.runner import LoadError, TensorSpec
+from tensorgate.runner import BadImage, LoadError, TensorSpec
 from tensorgate_oneflow import tensors
 from tensorgate_oneflow.legacy.blob import Blob, export
 from tensorgate_oneflow.legacy.facade import script_line

@@ -53,7 +53,7 @@ class Placeholder:
 
 
 class ListPlaceholder(Placeholder):
-    """Its shape is an upper bound, and it was fed one array per device."""
+    """An old placeholder whose shape is an upper bound, and which was fed one array for each device."""
 
 
 def _annotation(placeholder: type[Placeholder]) -> type:
@@ -134,7 +134,7 @@ def _load_data(*arguments: Any, **options: Any) -> None:
 
 @export("data.ofrecord_reader", on_blobs=True)
 def ofrecord_reader(ofrecord_dir: str, batch_size: int = 1, *rest: Any, **options: Any) -> int:
-    """Requests take the place of the files: each field that the job decodes becomes an input."""
+    """Stands requests in for the record files: each field that the job decodes becomes an input."""
     return batch_size
 
 

@@ -86,7 +86,7 @@ def batch_normalization(
     name: str = "BatchNorm",
     **names: Any,
 ) -> Blob:
-    """A predict job uses the moving statistics, whatever its `training` argument says."""
+    """Normalizes by the moving statistics, as a predict job does whatever its `training` says."""
 
     def own(role: str) -> Tensor:
         return _own(inputs, name, role, (inputs.shape[axis],), names.get(f"{role}_name"))

@@ -40,7 +40,7 @@ def _comparison(function: Callable[[Any, Any], Tensor]) -> Callable[[Any, Any], 
 
 
 def _reduction(function: Callable[[Tensor, list[int]], Tensor]) -> Callable[..., Tensor]:
-    """`function` keeps the reduced axes. The old release had no tensors of rank 0."""
+    """Makes an old reduction of `function`, which keeps its axes. That release had no rank 0."""
 
     def apply(x: Tensor = None, axis: Axes = None, keepdims: bool = False, **named: Tensor) -> Tensor:
         x = next(iter(named.values())) if x is None else x  # it is input_blob or input_tensor in some

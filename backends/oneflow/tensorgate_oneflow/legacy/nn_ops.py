@@ -20,7 +20,7 @@ Pads = list[tuple[int, int]]
 
 
 def per_axis(sizes: Sizes, data_format: str) -> list[int]:
-    """One size for each spatial axis, from one for all, one for each, or one for every axis of the tensor."""
+    """Expands one size, or one for every axis of the tensor, to one for each spatial axis."""
     listed = [sizes or 1] if sizes is None or isinstance(sizes, int) else list(sizes)
     if len(listed) == len(data_format):
         return _spatial(listed, data_format)
@@ -116,7 +116,7 @@ def conv2d_transpose(
 def pool(
     kind: str, input: Tensor, ksize: Sizes, strides: Sizes, padding: Any, data_format: str, ceil_mode: bool
 ) -> Tensor:
-    """Padding takes no part in a maximum or an average."""
+    """Pools as the old release did: padding takes no part in a maximum or an average."""
     x = channels_first(input, data_format)
     window, steps = per_axis(ksize, data_format), per_axis(strides, data_format)
     pads = _pads(x, padding, window, steps, data_format)

@@ -9,9 +9,16 @@ from typing import Any
 
 import oneflow as flow
 
-from tensorgate.runner import LoadError, ModelSource, Tensors, TensorSpec
-from tensorgate.tensors.samples import sample_tensors
-from tensorgate.worker.usercode import import_file, load_attribute, name_outputs
+from tensorgate.runner import (
+    LoadError,
+    ModelSource,
+    Tensors,
+    TensorSpec,
+    import_file,
+    load_attribute,
+    name_outputs,
+    sample_tensors,
+)
 from tensorgate_oneflow import tensors
 from tensorgate_oneflow.legacy import image_ops, layers, math_ops, nn_ops, tensor_ops  # noqa: F401
 from tensorgate_oneflow.legacy.blob import OPERATORS, Blob
@@ -116,7 +123,7 @@ def _with_free_axes(job: Job, spec: TensorSpec) -> TensorSpec:
 
 
 def _flat(result: Any) -> Any:
-    """Nested returns as one mapping or one tuple."""
+    """Flattens nested returns to one mapping or one tuple."""
     if isinstance(result, Mapping):
         return dict(_named(result, ""))
     return tuple(blob for _, blob in _named(result, "")) if isinstance(result, list | tuple) else result

@@ -10,8 +10,7 @@ from typing import Any
 
 import oneflow as flow
 
-from tensorgate.errors import suggest
-from tensorgate.runner import LoadError
+from tensorgate.runner import LoadError, suggest
 from tensorgate_oneflow import tensors
 from tensorgate_oneflow.legacy.blob import Blob, export
 from tensorgate_oneflow.legacy.facade import script_line
@@ -72,7 +71,7 @@ def get_variable(
 
 @export("checkpoint.get", on_blobs=True)
 def note_checkpoint(path: str) -> dict[str, Any]:
-    """The checkpoint that a script names as it is imported serves where the config names none."""
+    """Keeps the checkpoint that a script names as it is imported, for a config that names none."""
     store.folder = store.folder or Path(path).absolute()
     return {}
 

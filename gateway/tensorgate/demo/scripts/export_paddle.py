@@ -13,7 +13,7 @@ Export = tuple[Any, str, list[int]]
 
 
 def housing(data: Path) -> Export:
-    """Least squares on the Boston housing data of Harrison and Rubinfeld, with the features as they are."""
+    """Fits least squares to the Boston housing data of Harrison and Rubinfeld, with its features as is."""
     table = np.loadtxt(data / "boston_housing.csv", delimiter=",")
     features = np.column_stack([table[:, :13], np.ones(len(table))])
     solution = np.linalg.lstsq(features, table[:, 13:], rcond=None)[0].astype("float32")
@@ -23,7 +23,7 @@ def housing(data: Path) -> Export:
 
 
 def digits(data: Path) -> Export:
-    """A small CNN on 5,000 of the MNIST digits of LeCun, Cortes and Burges."""
+    """Trains a small CNN on 5,000 of the MNIST digits of LeCun, Cortes and Burges."""
     table = np.loadtxt(data / "mnist_5k.csv.gz", delimiter=",", dtype="float32")
     images, labels = table[:, :784].reshape(-1, 1, 28, 28) / 255, table[:, 784].astype("int64")
     paddle.seed(0)
@@ -68,7 +68,7 @@ def resnet(data: Path) -> Export:
 
 
 def name_output(program: Path, name: str) -> None:
-    """Paddle calls every output fetch_name_0."""
+    """Renames the program's output, which Paddle always calls fetch_name_0."""
     program.write_text(program.read_text().replace('"fetch_name_0"', json.dumps(name)))
 
 

@@ -10,6 +10,7 @@ from tensorgate.formats.paddle import read_json
 from tensorgate.formats.paddle_values import write_values
 from tensorgate.interface.reader import Reader
 from tensorgate.protocols import http
+from tensorgate.protocols.responder import ReplyMeta, WireFormat
 from tensorgate.tensors.dtypes import Tensors
 
 _ERROR_NUMBERS = ((NotFound, 3002), (BadInput | TooLarge, 5000), (TimedOut, 6000), (GatewayError, 9000))
@@ -25,17 +26,17 @@ def error_fields(error: GatewayError) -> dict[str, Any]:
     return {"err_no": number, "err_msg": prefix + error.message, "key": [], "value": [], "tensors": []}
 
 
-def write_json(facts: http.Facts, tensors: Tensors) -> http.Reply:
+def write_json(meta: ReplyMeta, tensors: Tensors) -> http.Reply:
     return {}, dumps(reply_fields(tensors))
 
 
 def _write_error(error: GatewayError) -> tuple[int, http.Headers, bytes]:
-    """Its clients read `err_no` from a 200. Bad JSON, and what a proxy must see, keeps its status."""
+    """Writes an error as a 200 with `err_no`. Bad JSON, and what a proxy must see, keeps its status."""
     keeps_status = error.message.startswith("invalid JSON") or error.status in (401, 403, 413, 429, 503)
     status, headers, _ = http.write_error(error)
     return status if keeps_status else 200, headers, dumps(error_fields(error))
 
 
-_WIRE = http.WireFormat(Reader(read_json, {}, lambda body: 4 * len(body)), write_json, {"weight": 100})
+_WIRE = WireFormat(Reader(read_json, {}, lambda body: 4 * len(body)), write_json, slowness=100)
 _PATH = re.compile(rf"/(?!(?:{'|'.join(map(re.escape, RESERVED_NAMES))})/)(?P<name>[^/]+)/[^/]+")
 DIALECT = http.Dialect("paddle", _PATH, lambda query, headers: _WIRE, _write_error)

@@ -10,7 +10,8 @@ from tensorgate.errors import BadRequest, quote, suggest
 from tensorgate.formats.json_values import VALUE_OPTIONS
 from tensorgate.formats.native import read_body, reading_cost
 from tensorgate.interface.reader import Reader
-from tensorgate.protocols.http import JSON, Dialect, Headers, WireFormat
+from tensorgate.protocols.http import JSON, Dialect, Headers
+from tensorgate.protocols.responder import WireFormat
 from tensorgate.protocols.rest.replies import MEDIA_TYPES, NPZ, write_reply, write_rows
 
 _PARAMETERS = ("explain", "outputs", *VALUE_OPTIONS)
@@ -26,7 +27,7 @@ def _negotiate(query: str, headers: Headers) -> WireFormat:
         body_reader(headers.get("content-type", ""), tuple(parameters.items())),
         write_reply,
         {"media": media, "explain": explain},
-        lambda facts: media != JSON,
+        lambda meta: media != JSON,
         write_rows if media == JSON and not explain else None,
     )
 
@@ -43,7 +44,7 @@ def body_reader(content_type: str, parameters: tuple[tuple[str, str], ...]) -> R
 
 @lru_cache(maxsize=256)
 def _multipart_reader(parameters: tuple[tuple[str, str], ...]) -> Reader:
-    """One for every boundary, which the body's own first line gives, so that such requests share batches."""
+    """Returns one reader for all boundaries, which a body's first line gives, so that they share batches."""
     return Reader(read_body, {**dict(parameters), "content": "multipart"}, reading_cost)
 
 

@@ -13,8 +13,9 @@ from tensorgate.protocols.http import JSON, json_response
 from tensorgate.protocols.rest import schemas
 from tensorgate.protocols.rest.examples import example_request
 from tensorgate.protocols.rest.replies import MEDIA_TYPES, NPZ
-from tensorgate.protocols.rest.schemas import Facts, Schema, named
+from tensorgate.protocols.rest.schemas import Schema, named
 from tensorgate.runtime.gateway import Gateway
+from tensorgate.runtime.status import EndpointStatus
 
 _FAILURES = {
     "400": "The request does not fit",
@@ -42,10 +43,10 @@ def openapi_routes(gateway: Gateway) -> list[Route]:
         return json_response(describe_api(gateway, request.scope.get("root_path") or "/"))
 
     async def example(request: Request) -> Response:
-        facts = gateway.find(**request.path_params).describe()
-        if "inputs" not in facts:
-            raise Unavailable(f"model '{facts['name']}' has not been loaded, so its inputs are not known")
-        return json_response(example_request(facts))
+        status = gateway.find(**request.path_params).status()
+        if status.contract is None:
+            raise Unavailable(f"model '{status.name}' has not been loaded, so its inputs are not known")
+        return json_response(example_request(status.contract))
 
     def config(request: Request) -> Response:  # slow enough to belong in a thread
         from tensorgate.config_schema import config_schema
@@ -60,11 +61,10 @@ def openapi_routes(gateway: Gateway) -> list[Route]:
 
 
 def describe_api(gateway: Gateway, root: str) -> Schema:
-    endpoints = [endpoint.describe() for endpoint in gateway.endpoints.values()]
     server = gateway.config.server
     paths: Schema = {}
-    for facts in endpoints:
-        paths |= _predict_paths(facts)
+    for endpoint in gateway.endpoints.values():
+        paths |= _predict_paths(endpoint.status())
     paths |= _state_paths(list(gateway.endpoints))
     if server.admin_keys:
         paths |= _admin_paths(list(gateway.config.models))
@@ -90,15 +90,15 @@ def describe_api(gateway: Gateway, root: str) -> Schema:
     }
 
 
-def _predict_paths(facts: Facts) -> Schema:
-    name, kind = facts["name"], facts["kind"]
-    bodies: Schema = {JSON: {"schema": schemas.request(facts)}, NPZ: {}, "application/octet-stream": {}}
-    if "inputs" in facts:
-        short = facts.get("example")
+def _predict_paths(status: EndpointStatus) -> Schema:
+    name, kind, contract = status.name, status.kind, status.contract
+    bodies: Schema = {JSON: {"schema": schemas.request(contract)}, NPZ: {}, "application/octet-stream": {}}
+    if contract:
+        short = contract.example
         example = {"value": short} if short else {"externalValue": f"models/{name}/example"}
         bodies[JSON]["examples"] = {"example": example}
-        bodies["multipart/form-data"] = {"schema": schemas.form(facts)}
-    answer = {media: {"schema": schemas.reply(facts)} if media == JSON else {} for media in MEDIA_TYPES}
+        bodies["multipart/form-data"] = {"schema": schemas.form(contract)}
+    answer = {media: {"schema": schemas.reply(contract)} if media == JSON else {} for media in MEDIA_TYPES}
     parameters = [named(parameter, "parameters") for parameter in _PREDICT_PARAMETERS]
     operation = {
         "operationId": f"predict_{name}",
@@ -109,12 +109,12 @@ def _predict_paths(facts: Facts) -> Schema:
         "responses": {"200": {"description": "The outputs", "content": answer}, **_failures(*_FAILURES)},
     }
     paths = {f"/models/{name}/predict": {"post": operation}}
-    if len(facts.get("versions", ())) > 1:
+    if status.versions and len(status.versions) > 1:
         pinned = {
             "operationId": f"version_predict_{name}",
             "summary": f"Run one version of {name}",
             "description": "The schemas are those of the version that answers by default.",
-            "parameters": [_in_path("version", facts["versions"]), *parameters],
+            "parameters": [_in_path("version", list(status.versions)), *parameters],
         }
         paths[f"/models/{name}/versions/{{version}}/predict"] = {"post": operation | pinned}
     return paths

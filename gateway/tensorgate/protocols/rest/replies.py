@@ -6,10 +6,11 @@ import numpy as np
 
 from tensorgate.errors import BadRequest
 from tensorgate.formats.json_values import dumps, jsonable, row_texts
-from tensorgate.protocols.http import JSON, Facts, Reply
-from tensorgate.runtime.processes.codec_pool import INLINE_REPLY_BYTES
-from tensorgate.runtime.requests import BatchResult, RequestMeta
-from tensorgate.tensors.dtypes import Array, Tensors, dense, total_bytes
+from tensorgate.interface.prepared import RequestMeta
+from tensorgate.protocols.http import JSON, Reply
+from tensorgate.protocols.responder import ReplyMeta
+from tensorgate.runtime.requests import BatchResult
+from tensorgate.tensors.dtypes import Array, Tensors, dense
 
 NPY = "application/x-npy"
 NPZ = "application/x-npz"
@@ -17,14 +18,17 @@ _PICTURES = {"image/png": b"\x89PNG", "image/jpeg": b"\xff\xd8"}
 MEDIA_TYPES = (JSON, NPY, NPZ, *_PICTURES)
 
 
-def write_reply(facts: Facts, tensors: Tensors) -> Reply:
-    if facts["media"] != JSON:
-        return {"content-type": facts["media"], "tensorgate-model": facts["model"]}, _file(
-            facts["media"], tensors
+def write_reply(meta: ReplyMeta, tensors: Tensors) -> Reply:
+    if meta.options["media"] != JSON:
+        return {"content-type": meta.options["media"], "tensorgate-model": meta.model}, _file(
+            meta.options["media"], tensors
         )
-    reply = {"model": facts["model"], "version": facts["version"]}
-    if facts["explain"]:
-        reply["normalized"] = {name: list(dict.fromkeys(notes)) for name, notes in facts["notes"].items()}
+    reply: dict[str, object] = {"model": meta.model, "version": meta.version}
+    if meta.options["explain"]:
+        reply["normalized"] = {
+            name: list(dict.fromkeys(note.text for note in notes))
+            for name, notes in meta.request.notes.items()
+        }
     return {}, dumps({**reply, "outputs": {name: jsonable(array) for name, array in tensors.items()}})
 
 
@@ -45,16 +49,14 @@ def _file(media: str, tensors: Tensors) -> bytes:
     return file.getvalue()
 
 
-def write_rows(answer: BatchResult, form: RequestMeta) -> list[bytes] | tuple[()]:
-    """What `write_reply` would give each one-row request of a batch as JSON."""
-    if sum(map(total_bytes, answer.tensors.values())) > INLINE_REPLY_BYTES:
-        return ()
-    outputs = form.outputs
-    envelope = dumps({"model": answer.model, "version": answer.version, "outputs": None})[: -len("null}")]
+def write_rows(result: BatchResult, meta: RequestMeta) -> list[bytes]:
+    """Returns what `write_reply` would give each one-row request of a batch as JSON."""
+    outputs = meta.outputs
+    envelope = dumps({"model": result.model, "version": result.version, "outputs": None})[: -len("null}")]
     members = b",".join(dumps(name).replace(b"%", b"%%") + b":[%b]" for name in outputs)
     template = envelope + b"{" + members + b"}}"
     return [
-        template % row for row in zip(*[row_texts(answer.tensors[name]) for name in outputs], strict=True)
+        template % row for row in zip(*[row_texts(result.tensors[name]) for name in outputs], strict=True)
     ]
 
 

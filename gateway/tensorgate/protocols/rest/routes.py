@@ -4,16 +4,18 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from tensorgate.protocols.http import describe_for, json_response
+from tensorgate.protocols.http import json_response, status_for
 from tensorgate.runtime.gateway import Gateway
 
 
 def rest_routes(gateway: Gateway) -> list[Route]:
     async def list_models(request: Request) -> Response:
-        return json_response({"models": [endpoint.describe() for endpoint in gateway.endpoints.values()]})
+        return json_response(
+            {"models": [endpoint.status().as_json() for endpoint in gateway.endpoints.values()]}
+        )
 
     async def show_model(request: Request) -> Response:
-        return json_response(describe_for(request, gateway.find(**request.path_params)))
+        return json_response(status_for(request, gateway.find(**request.path_params)).as_json())
 
     async def model_ready(request: Request) -> Response:
         endpoint = gateway.find(**request.path_params)

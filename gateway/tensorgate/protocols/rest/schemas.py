@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from tensorgate.interface.description import Contract, InputDescription
 from tensorgate.limits import MAX_AXES
 from tensorgate.tensors.dtypes import DTYPES, FLOATS
-from tensorgate.tensors.spec import Dim, show_shape
+from tensorgate.tensors.spec import Dim, TensorSpec, show_shape
 
 Schema = dict[str, Any]
-Facts = Mapping[str, Any]
-"""What `describe()` says of an endpoint, or of one of its inputs or outputs."""
 
 
 def named(name: str, section: str = "schemas") -> Schema:
@@ -65,59 +64,59 @@ SHARED: dict[str, Schema] = {
 }
 
 
-def request(facts: Facts) -> Schema:
-    """Before a model's first load its contract is not known, and the schema leaves it open."""
+def request(contract: Contract | None) -> Schema:
+    """Returns a request's schema. Before a model's first load it is open, as the contract is not known."""
     inputs: Schema = {}
-    if "inputs" in facts:
-        values = {name: _value(entry) for name, entry in facts["inputs"].items()}
-        inputs = record(values, _required(facts))
+    if contract:
+        values = {name: _value(entry) for name, entry in contract.inputs.items()}
+        inputs = record(values, _required(contract))
         if len(values) == 1:
             inputs = {"anyOf": [inputs, *values.values()]}
-    names = {**_TEXT, "enum": list(facts["outputs"])} if "outputs" in facts else _TEXT
+    names = {**_TEXT, "enum": list(contract.outputs)} if contract else _TEXT
     return record({"inputs": inputs, "outputs": {"type": "array", "items": names}}, ["inputs"], **_CLOSED)
 
 
-def form(facts: Facts) -> Schema:
+def form(contract: Contract) -> Schema:
     files = {"type": "array", "items": {**_TEXT, "format": "binary"}, "minItems": 1}
-    return record(dict.fromkeys(facts["inputs"], files), _required(facts))
+    return record(dict.fromkeys(contract.inputs, files), _required(contract))
 
 
-def reply(facts: Facts) -> Schema:
+def reply(contract: Contract | None) -> Schema:
     outputs = {
-        name: {**_nested(_element(tensor), tensor["shape"]), "description": _in_words(tensor)}
-        for name, tensor in facts.get("outputs", {}).items()
+        name: {**_nested(_element(spec), spec.shape), "description": _in_words(spec)}
+        for name, spec in (contract.outputs.items() if contract else ())
     }
     notes = {"type": "object", "additionalProperties": {"type": "array", "items": _TEXT}}
     members = {"model": _TEXT, "version": _TEXT, "outputs": record(outputs, []), "normalized": notes}
     return record(members, ["model", "version", "outputs"])
 
 
-def _required(facts: Facts) -> list[str]:
-    return [name for name, entry in facts["inputs"].items() if not entry.get("optional")]
+def _required(contract: Contract) -> list[str]:
+    return [name for name, entry in contract.inputs.items() if not entry.optional]
 
 
-def _value(entry: Facts) -> Schema:
-    """The exact form comes first, since that is the one that tools show."""
-    if entry["kind"] == "image":
+def _value(entry: InputDescription) -> Schema:
+    """Returns the forms in which an input may be sent. The exact one is first, since tools show that."""
+    if entry.kind == "image":
         picture = {"anyOf": [named("File"), {**_TEXT, "contentEncoding": "base64"}]}
         pixels = {"type": "array", "items": {"type": "array"}, "description": "Pixels in HW, HWC or NHWC"}
         forms = [*picture["anyOf"], _nested(picture, ["batch"]), pixels, named("Tensor")]
-        return {"description": f"A picture or several, read as {entry['color']}", "anyOf": forms}
-    if entry["kind"] == "text":
-        sample = [2] * entry["pairs"]
+        return {"description": f"A picture or several, read as {entry.color}", "anyOf": forms}
+    if entry.kind == "text":
+        sample = [2] * entry.pairs
         forms = [_nested(_TEXT, sample), _nested(_TEXT, ["batch", *sample]), named("File"), named("Tensor")]
-        return {"description": f"Text, cut to {entry['max_length']} tokens", "anyOf": forms}
-    element, shape = _element(entry), entry["shape"]
+        return {"description": f"Text, cut to {entry.max_length} tokens", "anyOf": forms}
+    element, shape = _element(entry.tensor), entry.tensor.shape
     forms = [_nested(element, shape)]
     if shape and isinstance(shape[0], str):
         forms.append({**_nested(element, shape[1:]), "description": "One sample"})
-    if entry["dtype"] != "bytes":
+    if entry.tensor.dtype != "bytes":
         forms.append({**_TEXT, "description": "Numbers, with `,` between values and `;` between rows"})
-    return {"description": _in_words(entry), "anyOf": [*forms, named("Tensor"), named("File")]}
+    return {"description": _in_words(entry.tensor), "anyOf": [*forms, named("Tensor"), named("File")]}
 
 
-def _element(tensor: Facts) -> Schema:
-    dtype, bounds = tensor["dtype"], tensor.get("range")
+def _element(tensor: TensorSpec) -> Schema:
+    dtype, bounds = tensor.dtype, tensor.range
     if dtype == "bool":
         return {"type": "boolean"}
     if dtype == "bytes":
@@ -136,6 +135,6 @@ def _nested(schema: Schema, shape: Sequence[Dim]) -> Schema:
     return schema
 
 
-def _in_words(tensor: Facts) -> str:
-    layout = f" in {tensor['layout']}" if "layout" in tensor else ""
-    return f"{tensor['dtype']} {show_shape(tensor['shape'])}{layout}" + ", ragged" * ("ragged" in tensor)
+def _in_words(spec: TensorSpec) -> str:
+    layout = f" in {spec.layout}" if spec.layout else ""
+    return f"{spec.dtype} {show_shape(spec.shape)}{layout}" + ", ragged" * bool(spec.ragged)

@@ -8,21 +8,24 @@ from google.protobuf.json_format import ParseDict
 from tensorgate.errors import GatewayError
 from tensorgate.formats.v2_grpc import MESSAGES, read_infer
 from tensorgate.formats.v2_tensors import datatype_of, to_raw
-from tensorgate.interface.reader import BINARY_DISCOUNT, Reader
-from tensorgate.protocols.grpc import Call, Method, Service
+from tensorgate.interface.prepared import RequestMeta
+from tensorgate.interface.reader import Reader
+from tensorgate.protocols.grpc import Call, Service
+from tensorgate.protocols.responder import ReplyMeta, WireFormat
 from tensorgate.protocols.v2 import metadata
 from tensorgate.protocols.v2.outputs import for_the_wire
-from tensorgate.runtime.processes.codec_pool import INLINE_REPLY_BYTES
-from tensorgate.runtime.requests import BatchResult, RequestMeta
+from tensorgate.runtime.requests import BatchResult
 from tensorgate.tensors.dtypes import Tensors
+from tensorgate.tuning import BINARY_DISCOUNT
 
+_PROTOCOL = "v2-grpc"
 _KEYLESS = ("ServerLive", "ServerReady")
 
 
-def write_infer(facts: dict[str, Any], tensors: Tensors) -> bytes:
-    identifier, classes = facts["extras"]
+def write_infer(meta: ReplyMeta, tensors: Tensors) -> bytes:
+    identifier, classes = meta.request.extras
     reply = MESSAGES.new(
-        "ModelInferResponse", model_name=facts["model"], model_version=facts["version"], id=identifier
+        "ModelInferResponse", model_name=meta.model, model_version=meta.version, id=identifier
     )
     for name, array in tensors.items():
         array = for_the_wire(name, array, classes.get(name, 0))
@@ -32,16 +35,17 @@ def write_infer(facts: dict[str, Any], tensors: Tensors) -> bytes:
     return written
 
 
-def write_rows(answer: BatchResult, form: RequestMeta) -> list[bytes] | tuple[()]:
-    """Messages that are joined are merged, so what all the rows share is written once."""
-    arrays = {name: answer.tensors[name] for name in form.outputs}
-    if any(form.extras[1].values()) or any(array.dtype.kind == "O" for array in arrays.values()):
-        return ()
-    if sum(array.nbytes for array in arrays.values()) > INLINE_REPLY_BYTES:
-        return ()
-    shared = MESSAGES.parse("ModelInferResponse", write_infer(answer.facts(form), answer.select(form, 0)))
+def write_rows(result: BatchResult, meta: RequestMeta) -> list[bytes]:
+    """Writes what all the rows' replies share only once, since protobuf merges messages that are joined."""
+    arrays = {name: result.tensors[name] for name in meta.outputs}
+    if any(meta.extras[1].values()) or any(array.dtype.kind == "O" for array in arrays.values()):
+        return []
+    shared = MESSAGES.parse(
+        "ModelInferResponse",
+        write_infer(ReplyMeta(result.model, result.version, meta, {}), result.select(meta, 0)),
+    )
     shared.ClearField("raw_output_contents")
-    replies = [shared.SerializeToString()] * answer.requests
+    replies = [shared.SerializeToString()] * result.requests
     for array in arrays.values():
         raw, size = to_raw(array), array.nbytes // len(array)
         field = MESSAGES.new("ModelInferResponse", raw_output_contents=[raw[:size]]).SerializeToString()
@@ -50,18 +54,18 @@ def write_rows(answer: BatchResult, form: RequestMeta) -> list[bytes] | tuple[()
     return replies
 
 
-def _method(cost: Callable[[bytes], int]) -> Method:
+def _wire(cost: Callable[[bytes], int]) -> WireFormat:
     reader = Reader(read_infer, {}, cost, trickles=True)
-    return Method("v2-grpc", reader, write_infer, {}, lambda facts: True, write_rows)
+    return WireFormat(reader, write_infer, {}, lambda meta: True, write_rows)
 
 
-_RAW, _TYPED = _method(lambda body: len(body) // BINARY_DISCOUNT), _method(len)
+_RAW, _TYPED = _wire(lambda body: len(body) // BINARY_DISCOUNT), _wire(len)
 
 
 def _infer(call: Call, body: bytes) -> Awaitable[bytes]:
     message = MESSAGES.parse("ModelInferRequest", body)
-    method = _RAW if len(message.raw_input_contents) == len(message.inputs) else _TYPED
-    return call.predict(message.model_name, message.model_version or None, method, body)
+    wire = _RAW if len(message.raw_input_contents) == len(message.inputs) else _TYPED
+    return call.predict(message.model_name, message.model_version or None, _PROTOCOL, wire, body)
 
 
 async def _stream(call: Call, bodies: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
@@ -115,6 +119,6 @@ SERVICE = Service(
         "RepositoryModelLoad": _managing("load"),
         "RepositoryModelUnload": _managing("unload"),
     },
-    predicting=dict.fromkeys(("ModelInfer", "ModelStreamInfer"), "v2-grpc"),
+    predicting=dict.fromkeys(("ModelInfer", "ModelStreamInfer"), _PROTOCOL),
     keyless=_KEYLESS,
 )

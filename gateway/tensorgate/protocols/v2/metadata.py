@@ -5,8 +5,10 @@ from typing import Any
 
 from tensorgate.errors import Unavailable
 from tensorgate.formats.v2_tensors import DATATYPES
+from tensorgate.interface.description import InputDescription
 from tensorgate.runtime.gateway import Gateway
 from tensorgate.runtime.stats import ModelStats
+from tensorgate.tensors.spec import TensorSpec
 
 Json = dict[str, Any]
 
@@ -41,28 +43,36 @@ def index(gateway: Gateway) -> list[Json]:
     return [
         {
             "name": name,
-            "version": (facts := endpoint.describe()).get("version", "1"),
+            "version": (status := endpoint.status()).version or "1",
             "state": "READY" if endpoint.ready else "UNAVAILABLE",
-            "reason": "" if endpoint.ready else facts.get("error", facts["state"]),
+            "reason": "" if endpoint.ready else status.error or status.state,
         }
         for name, endpoint in gateway.endpoints.items()
     ]
 
 
 def model(gateway: Gateway, name: str, version: str | None = None) -> Json:
-    facts = gateway.find(name, version).describe()
-    if "inputs" not in facts:
-        raise Unavailable(f"model '{name}' is {facts['state']}, so its tensors are not known")
-    tensors = {side: [_tensor(*entry) for entry in facts[side].items()] for side in ("inputs", "outputs")}
-    versions = facts.get("versions", ["1"])
-    return {"name": name, "versions": versions, "platform": facts.get("backend", facts["kind"]), **tensors}
+    status = gateway.find(name, version).status()
+    if status.contract is None:
+        raise Unavailable(f"model '{name}' is {status.state}, so its tensors are not known")
+    return {
+        "name": name,
+        "versions": status.versions or ["1"],
+        "platform": status.backend or status.kind,
+        "inputs": [_input(*entry) for entry in status.contract.inputs.items()],
+        "outputs": [_tensor(*entry) for entry in status.contract.outputs.items()],
+    }
 
 
-def _tensor(name: str, facts: Json) -> Json:
-    if "dtype" not in facts:  # pictures and text
-        return {"name": name, "datatype": "BYTES", "shape": [-1, 2 if facts.get("pairs") else 1]}
-    shape = [dim if isinstance(dim, int) else -1 for dim in facts["shape"]]
-    return {"name": name, "datatype": DATATYPES[facts["dtype"]], "shape": shape}
+def _input(name: str, entry: InputDescription) -> Json:
+    if entry.kind == "tensor":
+        return _tensor(name, entry.tensor)
+    return {"name": name, "datatype": "BYTES", "shape": [-1, 2 if entry.pairs else 1]}
+
+
+def _tensor(name: str, spec: TensorSpec) -> Json:
+    shape = [dim if isinstance(dim, int) else -1 for dim in spec.shape]
+    return {"name": name, "datatype": DATATYPES[spec.dtype], "shape": shape}
 
 
 def config(gateway: Gateway, name: str, version: str | None = None) -> Json:
@@ -79,9 +89,10 @@ def config(gateway: Gateway, name: str, version: str | None = None) -> Json:
             for t in found[side]
         ]
 
-    facts = {"name": name, "platform": found["platform"], "backend": found["platform"]}
     return {
-        **facts,
+        "name": name,
+        "platform": found["platform"],
+        "backend": found["platform"],
         "max_batch_size": _MAX_BATCH_SIZE * batched,
         "input": tensors("inputs"),
         "output": tensors("outputs"),
@@ -91,8 +102,8 @@ def config(gateway: Gateway, name: str, version: str | None = None) -> Json:
 def statistics(gateway: Gateway, name: str | None = None, version: str | None = None) -> Json:
     listed = []
     for endpoint in [gateway.find(name, version)] if name else gateway.endpoints.values():
-        facts = endpoint.describe()
-        stats = ModelStats(**facts.get("statistics", {}))
+        status = endpoint.status()
+        stats = status.running.statistics if status.running else ModelStats()
         spans = {
             "success": (stats.requests, stats.queue_seconds + stats.compute_seconds),
             "fail": (stats.failures, 0),
@@ -104,7 +115,7 @@ def statistics(gateway: Gateway, name: str | None = None, version: str | None = 
         listed.append(
             {
                 "name": endpoint.name,
-                "version": facts.get("version", "1"),
+                "version": status.version or "1",
                 "last_inference": int(stats.last_run * 1000),
                 "inference_count": stats.rows,
                 "execution_count": stats.runs,

@@ -14,18 +14,20 @@ from tensorgate.errors import BadRequest
 from tensorgate.formats.json_values import dumps, jsonable
 from tensorgate.formats.v2 import read_infer
 from tensorgate.formats.v2_tensors import HEADER_LENGTH, datatype_of, row_shapes, to_raw
-from tensorgate.interface.reader import BINARY_DISCOUNT, Reader
-from tensorgate.protocols.http import JSON, Dialect, Facts, Headers, Reply, WireFormat, json_response
+from tensorgate.interface.reader import Reader
+from tensorgate.protocols.http import JSON, Dialect, Headers, Reply, json_response
+from tensorgate.protocols.responder import ReplyMeta, WireFormat
 from tensorgate.protocols.v2 import metadata
 from tensorgate.protocols.v2.outputs import for_the_wire
 from tensorgate.runtime.gateway import Gateway
 from tensorgate.tensors.dtypes import Tensors, is_ragged
+from tensorgate.tuning import BINARY_DISCOUNT
 
 _WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "deflate": zlib.MAX_WBITS}
 
 
-def write_infer(facts: Facts, tensors: Tensors) -> Reply:
-    identifier, binary_by_default, forms, takes_ragged = facts["extras"]
+def write_infer(meta: ReplyMeta, tensors: Tensors) -> Reply:
+    identifier, binary_by_default, forms, takes_ragged = meta.request.extras
     outputs, raws = [], []
     for name, array in tensors.items():
         binary, classes = forms.get(name, (binary_by_default, 0))
@@ -38,11 +40,11 @@ def write_infer(facts: Facts, tensors: Tensors) -> Reply:
         else:
             tensor["data"] = jsonable(array.ravel(), lambda encoded: encoded)
         outputs.append(tensor)
-    named = {"model_name": facts["model"], "model_version": facts["version"]}
+    named = {"model_name": meta.model, "model_version": meta.version}
     head = dumps({**named, **({} if identifier is None else {"id": identifier}), "outputs": outputs})
     headers = {"content-type": "application/octet-stream", HEADER_LENGTH: str(len(head))} if raws else {}
     body = b"".join([head, *raws])
-    if encoding := facts["encoding"]:
+    if encoding := meta.options["encoding"]:
         deflater = zlib.compressobj(1, wbits=_WINDOW_BITS[encoding])
         headers, body = (
             {"content-type": JSON, **headers, "content-encoding": encoding},
@@ -51,9 +53,9 @@ def write_infer(facts: Facts, tensors: Tensors) -> Reply:
     return headers, body
 
 
-def _is_binary(facts: Facts) -> bool:
-    _, by_default, forms, _ = facts["extras"]
-    return not facts["encoding"] and (
+def _is_binary(meta: ReplyMeta) -> bool:
+    _, by_default, forms, _ = meta.request.extras
+    return not meta.options["encoding"] and (
         all(form == [True, 0] for form in forms.values()) if forms else by_default
     )
 

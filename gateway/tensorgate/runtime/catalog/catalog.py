@@ -2,11 +2,11 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from tensorgate.config.schema import Config, PipelineConfig, RouteConfig
 from tensorgate.errors import Key, LoadError, NotFound, quote, suggest
-from tensorgate.runtime.catalog.model import MakeVersion, Model
+from tensorgate.runtime.catalog.model import MakeVersion, Model, ModelEndpoint
 from tensorgate.runtime.catalog.model_version import ModelVersion
 from tensorgate.runtime.processes.codec_pool import CodecPool
 from tensorgate.runtime.requests import Endpoint
@@ -15,34 +15,44 @@ from tensorgate.runtime.routing.routes import Route
 
 
 class Catalog:
+    """The models, routes and pipelines of one config, by name."""
+
     def __init__(
-        self, config: Config, make: MakeVersion, live: Callable[[str], Endpoint], codecs: CodecPool
+        self,
+        config: Config,
+        make: MakeVersion,
+        live: Callable[[str], Endpoint],
+        codecs: CodecPool,
+        remote: Mapping[str, ModelEndpoint],
     ) -> None:
-        """`live` finds a target in whichever catalog is serving when a request gets to it."""
+        """`live` finds a target in whichever catalog is serving. `remote` has models that run elsewhere."""
         self.config = config
-        self.models = {name: Model(name, entry, make) for name, entry in config.models.items()}
+        self.models = {name: Model(name, e, make) for name, e in config.models.items() if name not in remote}
+        self.all_models: dict[str, ModelEndpoint] = {**self.models, **remote}
         self.routes = {name: Route(name, entry, live) for name, entry in config.routes.items()}
         self.pipelines = {
             name: Pipeline(name, entry, live, codecs) for name, entry in config.pipelines.items()
         }
         self.graphs: dict[str, Route | Pipeline] = {**self.routes, **self.pipelines}
-        self.endpoints: dict[str, Endpoint] = {**self.models, **self.graphs}
+        self.endpoints: dict[str, Endpoint] = {**self.all_models, **self.graphs}
+        self.reload_error: str | None = None
+        """Why the config on disk has not replaced this catalog."""
         self.used = versions_used(config)
         self._only_shadows = _shadows(config) - _answering(config)
 
     def find(self, target: str) -> Endpoint:
-        """By `name` or `name@version`."""
+        """Returns the endpoint for `name` or `name@version`, or raises `NotFound`."""
         name, pinned, version = target.partition("@")
         if name not in self.endpoints:
             raise NotFound(f"no model {quote(name)}; {suggest(name, self.endpoints)}")
         if not pinned or (name in self.graphs and version == "1"):
             return self.endpoints[name]
-        if name in self.graphs or version not in self.models[name].versions:
+        if name in self.graphs or version not in self.all_models[name].versions:
             raise NotFound(f"model '{name}' has no version {quote(version)}")
-        return self.models[name].versions[version]
+        return self.all_models[name].versions[version]
 
     async def load(self, before: Catalog | None, retry_failed: bool = False) -> None:
-        """Side by side. One model that fails keeps no other from serving."""
+        """Loads the models side by side. One that fails keeps no other from serving."""
 
         async def load_model(model: Model) -> None:
             await model.load(
@@ -62,7 +72,7 @@ class Catalog:
         for name in self.config.graphs_in_order():
             graph = self.graphs[name]
             try:
-                graph.check({target: self.find(target).describe() for target in graph.config.targets})
+                graph.check({target: self.find(target).status().contract for target in graph.config.targets})
                 graph.failure = None
             except (LoadError, NotFound) as error:
                 graph.failure = error if isinstance(error, LoadError) else LoadError(str(error))
@@ -77,7 +87,7 @@ class Catalog:
         )
 
     def failures(self) -> Iterator[tuple[Key, str]]:
-        """What failed to load, each with the config key to blame."""
+        """Yields what failed to load, each with the config key to blame."""
         for section, entries in (
             ("models", self.models),
             ("routes", self.routes),
@@ -89,16 +99,15 @@ class Catalog:
 
     @property
     def ready(self) -> bool:
-        """One worker's restart does not count, and neither does a model that is only a shadow."""
-        defaults = [model.default for name, model in self.models.items() if name not in self._only_shadows]
-        dispatcher = all(
-            version.ready or version.held or version.state == "restarting" for version in defaults
+        """Whether everything can answer. A model that is only a shadow does not count."""
+        models = (model for name, model in self.all_models.items() if name not in self._only_shadows)
+        return all(model.counts_as_ready for model in models) and not any(
+            g.failure for g in self.graphs.values()
         )
-        return dispatcher and not any(graph.failure for graph in self.graphs.values())
 
 
 def versions_used(config: Config) -> dict[str, set[str | None]]:
-    """The versions of each name that routes and pipelines use, with None for the highest."""
+    """Returns the versions of each name that routes and pipelines use, with None for the highest."""
     used: dict[str, set[str | None]] = defaultdict(set)
     for target in _answering(config) | _shadows(config):
         name, _, version = target.partition("@")

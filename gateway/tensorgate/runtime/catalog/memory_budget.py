@@ -10,8 +10,9 @@ from tensorgate.errors import LoadError
 from tensorgate.runtime.catalog.catalog import Catalog
 from tensorgate.runtime.catalog.model_version import ModelVersion
 from tensorgate.runtime.processes.machine import resident_memory
-from tensorgate.runtime.processes.pool import ModelPool
+from tensorgate.runtime.processes.model_pool import ModelPool
 from tensorgate.runtime.processes.worker_process import Worker
+from tensorgate.runtime.tasks import Tasks
 
 log = logging.getLogger(__name__)
 
@@ -24,16 +25,11 @@ class MemoryManager:
         self._catalog = catalog
         self._reserved: dict[ModelVersion, int] = {}
         self._turn = asyncio.Lock()
-        self._tasks: dict[ModelPool | None, asyncio.Task[None]] = {}
+        self._replacing: set[ModelPool] = set()
+        self.tasks = Tasks()
 
     def start(self) -> None:
-        self._tasks[None] = asyncio.create_task(self._run())
-
-    async def stop(self) -> None:
-        tasks = list(self._tasks.values())
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        self.tasks.start(self._run())
 
     @asynccontextmanager
     async def room_for(self, version: ModelVersion) -> AsyncIterator[None]:
@@ -56,7 +52,7 @@ class MemoryManager:
         while True:
             catalog = self._catalog()
             versions = catalog.versions()
-            if sum(self._reserved.values()) + sum(version.measure() for version in versions) <= limit:
+            if sum(self._reserved.values()) + sum(version.measure_memory() for version in versions) <= limit:
                 return True
             spare = [
                 v for v in versions if v.loaded and (v.config.load == "on_demand" or not catalog.is_wanted(v))
@@ -87,17 +83,18 @@ class MemoryManager:
         if patience and time.time() - version.last_used > patience:
             log.info("[%s] unloading, after %g s without a request", version.name, patience)
             version.unload()
-        elif (limit := version.config.max_memory) and pool not in self._tasks:
+        elif (limit := version.config.max_memory) and pool not in self._replacing:
             for worker in [worker for worker in pool.workers if resident_memory(worker.pid) > limit][:1]:
-                self._tasks[pool] = asyncio.create_task(self._replace(version.name, pool, worker))
+                self._replacing.add(pool)
+                self.tasks.start(self._replace(version.name, pool, worker))
 
     async def _replace(self, name: str, pool: ModelPool, worker: Worker) -> None:
         log.info("[%s] a worker has passed max_memory; replacing it", name)
         try:
-            await pool.add()
+            await pool.add_replica()
             await pool.retire(worker)
         except LoadError as error:
             log.error("[%s] cannot start a worker: %s", name, error)
             await asyncio.sleep(10)
         finally:
-            del self._tasks[pool]
+            self._replacing.remove(pool)

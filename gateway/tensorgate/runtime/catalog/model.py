@@ -2,20 +2,37 @@
 
 import asyncio
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, Protocol
 
 from tensorgate.config.schema import ModelConfig
 from tensorgate.errors import LoadError
 from tensorgate.interface.reader import Reader
-from tensorgate.runtime.catalog.model_version import ModelVersion, reason_of
+from tensorgate.runtime.catalog.model_version import ModelVersion
 from tensorgate.runtime.loading.model_files import versions_of
-from tensorgate.runtime.requests import ReplyTo, Target
+from tensorgate.runtime.requests import Endpoint, ReplyTo
+from tensorgate.runtime.status import EndpointStatus, first_line
 
 MakeVersion = Callable[[str, str, ModelConfig], ModelVersion]
 
 
-class Model:
-    """Made anew at each reload. It takes over those of its predecessor's versions that have not changed."""
+class VersionEndpoint(Endpoint, Protocol):
+    def measure_memory(self) -> int: ...
+
+
+class ModelEndpoint(Endpoint, Protocol):
+    """A model, whether it runs in this gateway or elsewhere in a cluster."""
+
+    @property
+    def versions(self) -> Mapping[str, VersionEndpoint]: ...
+
+    @property
+    def counts_as_ready(self) -> bool:
+        """Whether the gateway may call itself ready, which one worker's restart does not change."""
+
+
+class Model(Endpoint):
+    """A model that runs here. Each reload makes a new one, which takes over the unchanged versions."""
 
     def __init__(self, name: str, config: ModelConfig, make: MakeVersion) -> None:
         self.name = name
@@ -29,11 +46,8 @@ class Model:
     def submit(self, reader: Reader, body: Any, reply_to: ReplyTo) -> None:
         self.default.submit(reader, body, reply_to)
 
-    def for_headers(self, headers: Mapping[str, str]) -> Target:
-        return self
-
     async def load(self, before: Model | None, used: Collection[str | None], retry_failed: bool) -> None:
-        """`used` are the versions that routes and pipelines name, with None for the highest."""
+        """Loads the versions that are needed. `used` are those that routes and pipelines name."""
         was_loaded = before is not None and before.default.loaded is not None
         needs_default = was_loaded or None in used or self.config.load == "at_start"
         chosen = None
@@ -57,7 +71,7 @@ class Model:
             version.on_demand |= version.failure is None
 
     async def _current(self, number: str, before: Model | None, retry_failed: bool) -> ModelVersion:
-        """An earlier object for the same files and settings, or else the new one."""
+        """Returns the running version if its files and settings are the same, or else the new one."""
         new = self.versions[number]
         for old in (before.versions.get(number), before.rejected.get(number)) if before else ():
             if (
@@ -82,7 +96,7 @@ class Model:
 
     @property
     def failure(self) -> LoadError | None:
-        """Also of a version that never took traffic."""
+        """Why it failed to load, or why a newer version that never took traffic did."""
         versions = (*self.rejected.values(), *self.versions.values())
         newer = (version for version in versions if int(version.number) >= int(self.default.number))
         return next(
@@ -97,8 +111,12 @@ class Model:
     def backlogged(self) -> bool:
         return self.default.backlogged
 
-    def describe(self) -> dict[str, Any]:
-        facts = {**self.default.describe(), "versions": list(self.versions)[::-1]}
-        if self.failure and self.failure is not self.default.failure:
-            facts["reload_error"] = reason_of(self.failure)["error"]
-        return facts
+    @property
+    def counts_as_ready(self) -> bool:
+        return self.default.ready or self.default.held or self.default.state == "restarting"
+
+    def status(self) -> EndpointStatus:
+        rejected = self.failure if self.failure is not self.default.failure else None
+        return replace(
+            self.default.status(), versions=list(self.versions)[::-1], reload_error=first_line(rejected)
+        )

@@ -3,21 +3,24 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tensorgate.config.schema import ModelConfig
-from tensorgate.errors import GatewayError, LoadError, Unavailable, summarize, without_paths
+from tensorgate.errors import GatewayError, LoadError, Unavailable, summarize
 from tensorgate.interface.reader import Reader
 from tensorgate.limits import full_queue
 from tensorgate.runtime.dispatch.deadlines import WithDeadline
-from tensorgate.runtime.loading.load import Loaded, Services, load_model
+from tensorgate.runtime.dispatch.dispatcher import ModelDispatcher
+from tensorgate.runtime.loading.load import LoadedModel, Services, load_model
 from tensorgate.runtime.loading.model_files import Stamp, stamp_of
 from tensorgate.runtime.processes.machine import resident_memory
-from tensorgate.runtime.requests import ReplyTo, Target
+from tensorgate.runtime.requests import Endpoint, ReplyTo, Target
+from tensorgate.runtime.status import Batching, EndpointStatus, Running, State, first_line
+from tensorgate.runtime.tasks import Tasks
 from tensorgate.worker.allocator import return_freed_memory
 
 log = logging.getLogger(__name__)
@@ -28,17 +31,19 @@ Room = Callable[["ModelVersion"], AbstractAsyncContextManager[Any]]
 _RETRY_FAILED_SECONDS = 10
 
 
-class ModelVersion:
+class ModelVersion(Endpoint):
+    """Loads and unloads one version, and holds the requests that wait for its load."""
+
     def __init__(self, name: str, number: str, config: ModelConfig, services: Services, room: Room) -> None:
         self.name = name
         self.number = number
         self.config = config
-        self.loaded: Loaded | None = None
+        self.loaded: LoadedModel | None = None
         self.failure: LoadError | None = None
         self.stamp: Stamp | None = None
-        """Its files as they were at the last load."""
+        """The identity of each of its files at the last load."""
         self.further_files: frozenset[Path] = frozenset()
-        """Those that the config does not show, such as the data that a script reads."""
+        """Its files that the config does not show, such as the data that a script reads."""
         self.on_demand = True
         """A request loads it. Otherwise requests are refused while it is not loaded."""
         self.held = False
@@ -49,10 +54,10 @@ class ModelVersion:
         self._room = room
         self._target: Target | None = None
         self._cleanup = AsyncExitStack()
-        self._contract: dict[str, Any] = {}
+        self._last_known = EndpointStatus(name, "model", "loading", version=number)
         self._changed = 0.0
         self._loading: asyncio.Task[None] | None = None
-        self._draining: set[asyncio.Task[None]] = set()
+        self._draining = Tasks()
         self._waiting: list[tuple[Reader, Any, ReplyTo]] = []
         self._waiting_bytes = 0
 
@@ -73,11 +78,8 @@ class ModelVersion:
             self._waiting_bytes += reader.size(body)
             self._loading = self._loading or asyncio.create_task(self._load(self._room(self)))
 
-    def for_headers(self, headers: Mapping[str, str]) -> Target:
-        return self
-
     async def load(self) -> bool:
-        """Callers share one load. Returns whether it is loaded."""
+        """Loads it, or waits for the load that is under way. Returns whether it is loaded."""
         if self.loaded is None:
             self._loading = self._loading or asyncio.create_task(self._load(nullcontext()))
             await asyncio.shield(self._loading)
@@ -88,7 +90,7 @@ class ModelVersion:
         try:
             async with room:
                 self.stamp = await asyncio.to_thread(stamp_of, self.config, self.further_files)
-                loaded = await load_model(self.name, self.config, self._services, cleanup)
+                loaded = await load_model(self.name, self.number, self.config, self._services, cleanup)
                 found = loaded.snapshot.pinned.keys() - dict(self.stamp).keys()
                 self.further_files |= found
                 self.stamp |= {(file, loaded.snapshot.pinned[file]) for file in found}
@@ -111,20 +113,18 @@ class ModelVersion:
                 else:
                     self._target.submit(reader, body, reply_to)
 
-    def _adopt(self, loaded: Loaded) -> None:
+    def _adopt(self, loaded: LoadedModel) -> None:
         dispatcher, limit = loaded.dispatcher, self.config.max_memory
         fresh = resident_memory(dispatcher.pool.workers[0].pid) if limit and dispatcher.pool.workers else 0
         if limit and fresh > limit:
             raise LoadError(f"a fresh worker already holds {fresh / 1e6:.0f} MB", ["max_memory"])
-        dispatcher.version = self.number
         self.loaded, self.failure = loaded, None
         self._target = WithDeadline(dispatcher, self.config.deadline) if self.config.deadline else dispatcher
-        self._contract = {
-            "backend": loaded.backend,
-            "engine": loaded.engine,
-            **dispatcher.interface.describe(),
-        }
-        self.measure()
+        contract = dispatcher.interface.describe()
+        self._last_known = replace(
+            self._last_known, contract=contract, backend=loaded.backend, engine=loaded.engine
+        )
+        self.measure_memory()
         for worker in dispatcher.pool.workers:  # the probe's batches may be larger than any real one
             worker.unmap_pages()
         return_freed_memory()
@@ -132,12 +132,13 @@ class ModelVersion:
     async def is_unchanged(self) -> bool:
         return self.stamp is None or await asyncio.to_thread(self._is_unchanged, self.loaded)
 
-    def _is_unchanged(self, loaded: Loaded | None) -> bool:
+    def _is_unchanged(self, loaded: LoadedModel | None) -> bool:
         changes = (self.stamp or frozenset()) ^ stamp_of(self.config, self.further_files)
         own = loaded.snapshot.owned_by_model() & self.further_files if changes and loaded else set()
         return all(file in own for file, _ in changes)
 
-    def measure(self) -> int:
+    def measure_memory(self) -> int:
+        """Returns how much memory its workers hold."""
         if self.loaded is not None:
             self.memory = sum(resident_memory(worker.pid) for worker in self.loaded.dispatcher.pool.workers)
         return self.memory if self.loaded or self._draining else 0
@@ -146,24 +147,23 @@ class ModelVersion:
     def last_used(self) -> float:
         if self.loaded is None or not self.loaded.dispatcher.is_idle:
             return time.time()
-        return max(self._changed, self.loaded.dispatcher.batcher.stats.last_run)
+        return max(self._changed, self.loaded.dispatcher.runner.stats.last_run)
 
     def unload(self) -> asyncio.Future[Any]:
         """Takes no more requests from now on, and stops its workers once they have answered the rest."""
         if (loaded := self.loaded) is not None:
             self.loaded = self._target = None
-            task = asyncio.create_task(_drain(loaded, self._cleanup))
-            self._draining.add(task)
-            task.add_done_callback(self._draining.discard)
+            self._draining.start(_drain(self.name, loaded.dispatcher, self._cleanup))
         return asyncio.gather(*self._draining, return_exceptions=True)
 
     async def retire(self) -> None:
+        """Waits for a load that is under way, and then unloads."""
         while self._loading is not None:
             await asyncio.wait([self._loading])
         await self.unload()
 
     async def close(self) -> None:
-        """At once."""
+        """Stops its workers now, without waiting for their requests."""
         self.held = True
         self.unload()
         await asyncio.sleep(0)  # a task that has not begun would skip its clean-up when cancelled
@@ -174,25 +174,17 @@ class ModelVersion:
         await self._cleanup.aclose()
 
     @property
-    def state(self) -> str:
-        if self.loaded is None:
-            return (
-                "loading"
-                if self._loading
-                else "failed"
-                if self.failure
-                else "unloaded"
-                if self.on_demand or self.held
-                else "loading"
-            )
-        pool = self.loaded.dispatcher.pool
-        if pool.crashing:
-            return "crashing"
-        return "ready" if any(worker.alive for worker in pool.workers) else "restarting"
+    def state(self) -> State:
+        if self.loaded is not None:
+            pool = self.loaded.dispatcher.pool
+            is_up = any(worker.alive for worker in pool.workers)
+            return "crashing" if pool.crashing else "ready" if is_up else "restarting"
+        if self._loading:
+            return "loading"
+        return "failed" if self.failure else "unloaded" if self.on_demand or self.held else "loading"
 
     @property
     def ready(self) -> bool:
-        """Whether a request would be answered, perhaps after a load."""
         if self.loaded is None:
             return self.on_demand and not (self.held or self.failure)
         return self.state == "ready"
@@ -200,53 +192,32 @@ class ModelVersion:
     @property
     def backlogged(self) -> bool:
         batcher = self.loaded.dispatcher.batcher if self.loaded else None
-        return batcher is not None and batcher.queued > max(batcher.policy.max_rows, 4)
+        return batcher is not None and batcher.queue.count > max(batcher.policy.max_rows, 4)
 
-    def describe(self) -> dict[str, Any]:
-        facts = {
-            "name": self.name,
-            "kind": "model",
-            "state": self.state,
-            "version": self.number,
-            **self._contract,
-        }
-        if self.loaded is None:
-            return facts | reason_of(self.failure)
-        dispatcher = self.loaded.dispatcher
-        max_rows = dispatcher.batcher.policy.max_rows
-        return {
-            **facts,
-            **reason_of(dispatcher.pool.failure),
-            "batching": {
-                "enabled": bool(max_rows),
-                "max_size": max_rows or None,
-                "reason": dispatcher.batcher.policy.reason,
-            },
-            "python": self.loaded.python,
-            "decoding": {
-                "in_worker": self.loaded.obstacle_to_decoding is None,
-                "reason": self.loaded.obstacle_to_decoding,
-            },
-            "workers": [worker.pid for worker in dispatcher.pool.workers if worker.alive],
-            "threads": dispatcher.pool.threads,
-            "restarts": dispatcher.pool.restarts,
-            "queued": dispatcher.queued,
-            "notes": self.loaded.notes,
-            "statistics": asdict(dispatcher.batcher.stats),
-        }
+    def status(self) -> EndpointStatus:
+        if (loaded := self.loaded) is None:
+            return replace(self._last_known, state=self.state, error=first_line(self.failure))
+        dispatcher = loaded.dispatcher
+        pool, policy = dispatcher.pool, dispatcher.policy
+        running = Running(
+            Batching(bool(policy.max_rows), policy.max_rows or None, policy.reason),
+            loaded.python,
+            loaded.decoding,
+            [worker.pid for worker in pool.workers if worker.alive],
+            pool.threads,
+            pool.restarts,
+            dispatcher.queued,
+            loaded.notes,
+            dispatcher.runner.stats,
+        )
+        return replace(self._last_known, state=self.state, error=first_line(pool.failure), running=running)
 
 
-async def _drain(loaded: Loaded, cleanup: AsyncExitStack) -> None:
-    dispatcher = loaded.dispatcher
+async def _drain(name: str, dispatcher: ModelDispatcher, cleanup: AsyncExitStack) -> None:
     try:
         await asyncio.sleep(0.01)  # bodies of this turn of the loop are not in the queue yet
         while not dispatcher.is_idle:
             await asyncio.sleep(0.01)
     finally:
         await cleanup.aclose()
-        dispatcher.batcher.reject_all(Unavailable(f"model '{dispatcher.name}' was stopped"))
-
-
-def reason_of(failure: object) -> dict[str, str]:
-    """The first line only: the rest is a worker's output, which is for the log."""
-    return {"error": without_paths(str(failure).partition("\n")[0])} if failure else {}
+        dispatcher.batcher.reject_all(Unavailable(f"model '{name}' was stopped"))

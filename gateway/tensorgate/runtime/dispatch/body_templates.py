@@ -11,31 +11,35 @@ from tensorgate.contract.request import Request
 from tensorgate.errors import GatewayError
 from tensorgate.interface.interface import Interface
 from tensorgate.interface.reader import Reader
-from tensorgate.runtime.requests import Job, ReplyTo
+from tensorgate.runtime.dispatch.jobs import TensorJob
+from tensorgate.runtime.requests import ReplyTo
 from tensorgate.tensors.dtypes import Array, cast
 from tensorgate.tensors.spec import TensorSpec
 
 NUMBER_TEXT = b"0123456789.+-eE \t\r\n"
 
 
-class Pattern(ABC):
-    def __init__(self, reader: Reader, head: bytes, tail: bytes, spec: TensorSpec, job: Job) -> None:
+class BodyTemplate(ABC):
+    """The bytes around the numbers of an accepted body, and the bodies that now wait to be read by it."""
+
+    def __init__(self, reader: Reader, head: bytes, tail: bytes, spec: TensorSpec, job: TensorJob) -> None:
         self.reader = reader
         self.head = head
         self.tail = tail
         self.spec = spec
-        self.shape: tuple[int, ...] = job.arrays[0].shape
-        self.form = job.form
+        self.shape: tuple[int, ...] = job.tensors[spec.name].shape
+        self.meta = job.meta
+        self.job_fields = (job.group, job.rows, job.size, job.meta)
         self.bodies: list[bytes] = []
         self.recipients: list[ReplyTo] = []
 
     @abstractmethod
     def values(self, bodies: list[bytes]) -> Array:
-        """All their numbers, in order."""
+        """Returns the numbers of all the bodies, in order."""
 
 
-class JsonTemplate(Pattern):
-    """The same text around one array, and the same brackets and commas inside it."""
+class JsonTemplate(BodyTemplate):
+    """Bodies with the same text around one array, and the same brackets and commas inside it."""
 
     def __init__(
         self,
@@ -45,7 +49,7 @@ class JsonTemplate(Pattern):
         stated_dtype: str | None,
         exact: bool,
         spec: TensorSpec,
-        job: Job,
+        job: TensorJob,
     ) -> None:
         start, stop = numbers_at
         super().__init__(reader, body[:start], body[stop:], spec, job)
@@ -54,22 +58,28 @@ class JsonTemplate(Pattern):
         self._exact = exact
 
     def values(self, bodies: list[bytes]) -> Array:
-        # The commas allow no body more values than the pattern has, so the total proves each one's count.
+        # The commas allow no body more values than the template has, so the total proves each one's count.
         numbers = self._numbers
         values = parse_numbers(b"[%b]" % b",".join([body[numbers] for body in bodies]), self._exact)
         return values if self._stated_dtype is None else cast(values, self._stated_dtype)
 
 
-class BinaryTemplate(Pattern):
-    """The same bytes, and then an array's memory."""
+class BinaryTemplate(BodyTemplate):
+    """Bodies with the same bytes in front of an array's memory."""
 
     _dtype: np.dtype[np.generic]
 
     @classmethod
     def prove(
-        cls, reader: Reader, body: bytes, request: Request, interface: Interface, spec: TensorSpec, job: Job
+        cls,
+        reader: Reader,
+        body: bytes,
+        request: Request,
+        interface: Interface,
+        spec: TensorSpec,
+        job: TensorJob,
     ) -> BinaryTemplate | None:
-        """It holds if a body that ends in random bytes is read as just those, with nothing else changed."""
+        """Returns the template if a body that ends in random bytes is read as those, and nothing else."""
         ((name, value),) = request.inputs.items()
         data = value.data
         if data.dtype.kind not in "iuf" or not data.dtype.isnative or not body.endswith(data.tobytes()):
@@ -89,9 +99,9 @@ class BinaryTemplate(Pattern):
             or replace(trial, inputs={}) != replace(request, inputs={})
         ):
             return None
-        pattern = cls(reader, head, b"", spec, job)
-        pattern._dtype = data.dtype
-        return pattern
+        template = cls(reader, head, b"", spec, job)
+        template._dtype = data.dtype
+        return template
 
     def values(self, bodies: list[bytes]) -> Array:
         start = len(self.head)

@@ -5,22 +5,25 @@ from dataclasses import dataclass
 from typing import Any
 
 from tensorgate.errors import GatewayError, TimedOut
+from tensorgate.interface.prepared import RequestMeta
 from tensorgate.interface.reader import Reader
 from tensorgate.observe.spans import Span
-from tensorgate.runtime.requests import BatchResult, ReplyTo, ReplyToWrapper, RequestMeta, Target
+from tensorgate.runtime.requests import BatchResult, ReplyTo, ReplyToWrapper, Target
 
 
 @dataclass(frozen=True, slots=True)
 class WithDeadline:
+    """A target whose requests fail with `TimedOut` once their time is up."""
+
     target: Target
     seconds: float
 
     def submit(self, reader: Reader, body: Any, reply_to: ReplyTo) -> None:
-        self.target.submit(reader, body, _Timed(reply_to, self.seconds))
+        self.target.submit(reader, body, _TimedReply(reply_to, self.seconds))
 
 
-class _Timed(ReplyToWrapper):
-    """Once it has expired it counts as gone, so its queued work is dropped."""
+class _TimedReply(ReplyToWrapper):
+    """Answers at the deadline. It then counts as gone, so its queued work is dropped."""
 
     __slots__ = ("_over", "_timer")
 
@@ -37,9 +40,9 @@ class _Timed(ReplyToWrapper):
     def trace(self) -> Span | None:
         return None if self._over else self.reply_to.trace  # by then it may be a later request's
 
-    def resolve(self, answer: BatchResult, form: RequestMeta, row: int) -> None:
+    def resolve(self, result: BatchResult, meta: RequestMeta, row: int) -> None:
         if self._end():
-            self.reply_to.resolve(answer, form, row)
+            self.reply_to.resolve(result, meta, row)
 
     def reject(self, error: GatewayError) -> None:
         if self._end():

@@ -5,20 +5,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tensorgate.errors import GatewayError
-from tensorgate.runtime.requests import BatchResult, ReplyTo, ReplyToWrapper, RequestMeta
+from tensorgate.errors import ClientLeft, GatewayError
+from tensorgate.interface.prepared import RequestMeta
+from tensorgate.runtime.requests import BatchResult, ReplyTo, ReplyToWrapper
+from tensorgate.tensors.batches import with_other_rows
 from tensorgate.tensors.dtypes import Array, Tensors, is_ragged, objects
 
-PARTS_AT_ONCE = 64
-"""Of parts that could not share a tensor. Those of one shape may still share a run."""
-
 StartParts = Callable[[dict[int, ReplyTo]], None]
-"""Starts the parts with these indices, each with its caller."""
+"""Starts the parts with these indices, each with its own `ReplyTo`."""
 
 
 @dataclass(frozen=True)
 class Slicing:
-    """For parts that are slices of one tensor, which holds only while rows are independent."""
+    """The way back for parts that are slices of one tensor, should its rows prove not to be independent."""
 
     is_sound: Callable[[], bool]
     run_whole: Callable[[], None]
@@ -38,7 +37,7 @@ class SplitRequest:
         at_once: Callable[[], int],
         slicing: Slicing | None = None,
     ) -> None:
-        self._caller = reply_to
+        self._reply_to = reply_to
         self._results: list[Tensors] = [{}] * count
         self._missing = count
         self._start = start
@@ -49,7 +48,7 @@ class SplitRequest:
 
     @property
     def gone(self) -> bool:
-        return not self._missing or self._caller.gone
+        return not self._missing or self._reply_to.gone
 
     def advance(self) -> None:
         if self._is_starting:  # a part has ended at once
@@ -57,29 +56,30 @@ class SplitRequest:
         self._is_starting, count = True, len(self._results)
         while not self.gone and (stop := min(count - self._missing + self._at_once(), count)) > self._started:
             indices, self._started = range(self._started, stop), stop
-            self._start({index: _Part(self._caller, self, index) for index in indices})
+            self._start({index: _Part(self._reply_to, self, index) for index in indices})
         self._is_starting = False
+        if self._missing and self._reply_to.gone:
+            self.fail(ClientLeft())
 
-    def receive(self, index: int, answer: BatchResult, form: RequestMeta, row: int) -> None:
-        if self.gone:
+    def receive(self, index: int, result: BatchResult, meta: RequestMeta, row: int) -> None:
+        if not self._missing:
             return
-        result = self._results[index] = answer.select(form, row)
+        outputs = self._results[index] = result.select(meta, row)
         self._missing -= 1
-        if (slicing := self._slicing) and not (
-            slicing.is_sound() and all(array.shape[:1] == (form.rows,) for array in result.values())
-        ):
+        if (slicing := self._slicing) and (with_other_rows(outputs, meta.rows) or not slicing.is_sound()):
             self._missing = 0
             slicing.run_whole()
         elif self._missing:
             self.advance()
         else:
-            joined = {name: _join([part[name] for part in self._results]) for name in result}
-            self._caller.resolve(replace(answer, tensors=joined, requests=1, alike=False, memo=None), form, 0)
+            joined = {name: _join([part[name] for part in self._results]) for name in outputs}
+            whole = replace(result, tensors=joined, requests=1, is_uniform=False, encoded_rows=None)
+            self._reply_to.resolve(whole, meta, 0)
 
     def fail(self, error: GatewayError) -> None:
-        if not self.gone:
+        if self._missing:
             self._missing = 0
-            self._caller.reject(error)
+            self._reply_to.reject(error)
 
 
 @dataclass(slots=True)
@@ -91,8 +91,8 @@ class _Part(ReplyToWrapper):
     def gone(self) -> bool:
         return self.whole.gone
 
-    def resolve(self, answer: BatchResult, form: RequestMeta, row: int) -> None:
-        self.whole.receive(self.index, answer, form, row)
+    def resolve(self, result: BatchResult, meta: RequestMeta, row: int) -> None:
+        self.whole.receive(self.index, result, meta, row)
 
     def reject(self, error: GatewayError) -> None:
         self.whole.fail(error)

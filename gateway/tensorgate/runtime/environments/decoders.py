@@ -22,7 +22,7 @@ _LIBRARIES = (
 
 @cache
 def decoder_requirements() -> dict[str, str]:
-    """By package. They name the gateway's own releases, so that a picture gives one tensor in any process."""
+    """Pins each library to the gateway's own release, so that a picture gives one tensor anywhere."""
     pins = {"numpy": _NUMPY}
     for name in _LIBRARIES:
         with suppress(importlib.metadata.PackageNotFoundError):  # protobuf comes with the extra `grpc`
@@ -31,12 +31,12 @@ def decoder_requirements() -> dict[str, str]:
 
 
 def step_locations(interface: Interface) -> dict[str, str]:
-    """The class of each of its steps, as `module:name`."""
+    """Returns the class of each of its steps, as `module:name`."""
     return {name: f"{step.__module__}:{step.__qualname__}" for name, step in interface.step_classes.items()}
 
 
 def obstacle_to_decoding(interface: Interface, python: str, installed: Mapping[str, str]) -> str | None:
-    """Why a worker in the interpreter `python`, which has these versions, cannot read bodies itself."""
+    """Returns why a worker in `python`, which has these versions, cannot decode bodies itself."""
     is_ours = python == sys.executable
     if interface.has_user_code and not is_ours:
         return "a step of your own runs in the gateway's interpreter"
@@ -52,7 +52,7 @@ def obstacle_to_decoding(interface: Interface, python: str, installed: Mapping[s
 
 
 def _is_importable(interface: Interface, step: str) -> bool:
-    """A plugin may make its class in a function."""
+    """Whether a worker could import a step's class, which a plugin may have made in a function."""
     try:
         return pkgutil.resolve_name(step_locations(interface)[step]) is interface.step_classes[step]
     except ValueError, ImportError, AttributeError:

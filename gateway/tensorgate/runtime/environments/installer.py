@@ -23,7 +23,7 @@ class Unsatisfiable(Exception):
 
 
 async def ask_uv(cwd: Path, *arguments: str) -> str:
-    """What uv prints. Raises `Unsatisfiable`, or `LoadError` for a failure that may pass."""
+    """Returns what uv prints. Raises `Unsatisfiable`, or `LoadError` for a failure that may pass."""
     done = await _run(cwd, ("--quiet", *arguments), PIPE, PIPE)
     if not done.returncode:
         return done.stdout.decode()

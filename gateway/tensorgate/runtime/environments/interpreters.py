@@ -45,14 +45,14 @@ async def interpreter_for(backend: Backend, source: ModelSource, override: Envir
 
 
 async def default_interpreter(backend: str) -> str:
-    """The interpreter of this backend's models, where their config asks for nothing else."""
+    """Returns the interpreter of this backend's models, where their config asks for nothing else."""
     source = ModelSource(Path())
     found = Registry.discover(quiet=True).backend_for(backend, source)
     return await interpreter_for(found, source, EnvironmentConfig())
 
 
 def named_interpreter(environment: EnvironmentConfig) -> str | None:
-    """The existing interpreter that a config names, if it names one."""
+    """Returns the existing interpreter that a config names, if it names one."""
     if environment.python is None or environment.python_version:
         return None
     path = Path(environment.python)
@@ -71,7 +71,7 @@ def fits_here(needs: Requirements) -> bool:
 
 
 def folder_for(name: str, needs: Requirements, decodes: bool) -> Path:
-    """The key is all that is asked for, so that the folder can be found without the package index."""
+    """Returns an environment's folder, by all that is asked for, so that finding it needs no index."""
     packages = sorted(_merge(WORKER_PACKAGES, needs.packages))
     machine = [sys.version_info[:2], platform.machine()]
     identity = json.dumps([machine, needs.python, packages, needs.uv_options, _decoders(needs, decodes)])
@@ -79,7 +79,7 @@ def folder_for(name: str, needs: Requirements, decodes: bool) -> Path:
 
 
 async def build(name: str, needs: Requirements, decodes: bool = False) -> str:
-    """The interpreter of a cached environment. It is built again if its Python has been uninstalled.
+    """Builds an environment, unless it is cached with its Python intact, and returns its interpreter.
 
     With `decodes`, it also gets the libraries that read bodies, if they fit beside its own packages.
     """
@@ -130,7 +130,7 @@ def _decoders(needs: Requirements, decodes: bool) -> dict[str, str]:
 
 
 async def _add_decoders(folder: Path, needs: Requirements) -> None:
-    """The model's own packages keep their releases. Where that leaves no room, codec workers read for it."""
+    """Installs the decoding libraries, if they fit beside the releases of the model's own packages."""
     decoders = decoder_requirements()
     frozen = (await ask_uv(folder.parent, "pip", "list", "--format=freeze", "--python", str(folder))).split()
     kept = [line for line in frozen if package_name(line) not in decoders]
@@ -168,7 +168,7 @@ def _is_installed(line: str) -> bool:
 
 
 def _merge(defaults: Sequence[str], overrides: Sequence[str]) -> tuple[str, ...]:
-    """An override replaces the default for the same package."""
+    """Joins two lists of requirements. An override replaces the default for the same package."""
     return tuple({package_name(line): line for line in (*defaults, *overrides)}.values())
 
 

@@ -35,7 +35,7 @@ _LAST_PYTHON = {
 
 
 def advise(backend: Backend, source: ModelSource, environment: EnvironmentConfig, module: str) -> str:
-    """What to do so that the model's workers can import `module`."""
+    """Returns what to do so that the model's workers can import `module`."""
     top = module.partition(".")[0]
     listed, version = environment.requirements, environment.python_version
     if older := next((last for last, names in _LAST_PYTHON.items() if top in names.split()), None):
@@ -63,7 +63,7 @@ def _packages_of(module: str) -> list[str]:
 
 
 def _imported_by(source: ModelSource) -> list[str]:
-    """The outside modules that a model's scripts import as they load."""
+    """Returns the outside modules that a model's scripts import as they load."""
     scripts = [file for file in source.files() if file.suffix == ".py"]
     own = {"tensorgate", *(name for file in scripts for name in (file.stem, file.parent.name))}
     text = "\n".join(file.read_text(errors="replace") for file in scripts)

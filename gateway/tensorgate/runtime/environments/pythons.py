@@ -23,17 +23,17 @@ class _Resolution:
 
     minor: int
     versions: dict[str, Version]
-    """Of the packages that were asked for by name."""
+    """The versions of the packages that were asked for by name."""
     source_builds: int
 
     def is_behind(self, other: _Resolution) -> bool:
-        """Where a package has no build for a Python, uv falls back to an ancient release or a stub."""
+        """Whether uv fell back to an ancient release or a stub, as it does where a build is missing."""
         shared = self.versions.keys() & other.versions.keys()
         return other.minor < self.minor and any(self.versions[name] < other.versions[name] for name in shared)
 
 
 def minors_in(specifier: str) -> list[int]:
-    """The N of each Python 3.N that the specifier admits, newest first."""
+    """Returns the N of each Python 3.N that the specifier admits, newest first."""
     admitted = SpecifierSet(specifier)
     return [n for n in reversed(_MINORS) if any(f"3.{n}.{patch}" in admitted for patch in range(40))]
 
@@ -41,7 +41,7 @@ def minors_in(specifier: str) -> list[int]:
 async def best_minors(
     specifier: str, requirements: Path, names: Collection[str], options: Sequence[str]
 ) -> list[int]:
-    """The Pythons that suit a file of requirements best, newest first. `names` are the packages in it.
+    """Returns the Pythons that best suit a file of requirements, newest first. `names` are its packages.
 
     One newer than the gateway's own is a last resort, since the gateway's libraries may not install there.
     """
@@ -74,7 +74,7 @@ async def best_minors(
 async def _resolve(
     minor: int, requirements: Path, names: Collection[str], options: Sequence[str]
 ) -> _Resolution:
-    """It needs no interpreter of that version, and installs nothing."""
+    """Asks uv what it would install on one Python, which need not be installed for that."""
     target = ("--no-python-downloads", "--python-version", f"3.{minor}", "--format", "pylock.toml")
     lock = await ask_uv(requirements.parent, "pip", "compile", *target, *options, str(requirements))
     packages = tomllib.loads(lock)["packages"]

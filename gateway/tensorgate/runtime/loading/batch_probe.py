@@ -12,6 +12,7 @@ import numpy as np
 
 from tensorgate.errors import GatewayError, TimedOut, WorkerDied
 from tensorgate.runtime.loading.sample_runs import SampleRunner
+from tensorgate.tensors.batches import with_other_rows
 from tensorgate.tensors.dtypes import FLOATS, INTEGERS, Array, Tensors, count_rows, is_ragged, take_rows
 from tensorgate.tensors.extremes import extremes_of, with_signs, with_value
 from tensorgate.tensors.samples import (
@@ -58,7 +59,7 @@ class _Found(Exception):
 
 
 async def probe_rows(samples: SampleRunner, outputs: Sequence[TensorSpec], precision: str) -> Verdict:
-    """`outputs` are those that clients can get."""
+    """Judges whether a model can be batched. `outputs` are those that clients can get."""
     specs = samples.specs
     if len({spec.shape[:1] for spec in specs}) > 1 or not specs[0].batched:
         return Verdict(Finding.UNBATCHABLE, "its inputs do not share a free first axis")
@@ -116,7 +117,7 @@ class _Probe:
             raise _Found(Finding.UNPROVEN, f"output '{name}' is empty or NaN for every made-up input")
 
     async def _meaningful_batch(self) -> tuple[Tensors, Tensors]:
-        """An integer of unknown range may be a mask, with which anything but 0 and 1 gives NaN."""
+        """Finds a batch that gives no NaN. An integer of unknown range may be a mask, and need 0 or 1."""
         masks = [replace(s, range=(0, 1)) if s.dtype in INTEGERS and not s.range else s for s in self._tame]
         if masks != self._tame:
             outputs = await self._samples.attempt(sample := self._sample(_ROWS, 0))
@@ -175,7 +176,7 @@ class _Probe:
         return True
 
     async def _beside(self, rows: Tensors, neighbours: Tensors) -> tuple[Tensors, Tensors] | None:
-        """The outputs of `rows` and of their `neighbours`, run in turns in one batch. None if that fails."""
+        """Returns the outputs of `rows` and `neighbours`, interleaved in one batch, or None if that fails."""
         count = count_rows(rows)
         turns = np.arange(2 * count).reshape(2, count).T.ravel()
         batch = {name: np.concatenate([neighbours[name], rows[name]])[turns] for name in rows}
@@ -208,7 +209,7 @@ def _mixed(output: str, circumstance: str = "") -> _Found:
 
 
 def _check_row_counts(outputs: Tensors, rows: int) -> None:
-    for name in (name for name, array in outputs.items() if array.shape[:1] != (rows,)):
+    if (name := with_other_rows(outputs, rows)) is not None:
         raise _Found(Finding.UNBATCHABLE, f"output '{name}' does not have one row per input row")
 
 

@@ -22,7 +22,7 @@ class LaunchPlan:
     source: ModelSource
 
 
-async def place(
+async def plan_launch(
     name: str, config: ModelConfig, backend: Backend, source: ModelSource, environ: Mapping[str, str]
 ) -> LaunchPlan:
     # A runner sets its framework's threads itself. Plain code has only the variables to go by.

@@ -1,8 +1,7 @@
-"""Bringing a model from its config entry to serving: environment, worker, interface, probe."""
+"""The phases that bring a model from its config entry to serving."""
 
 import asyncio
 import logging
-import math
 import time
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
@@ -12,44 +11,44 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from tensorgate import tuning
 from tensorgate.config.schema import ModelConfig
-from tensorgate.errors import GatewayError, LoadError
-from tensorgate.interface.interface import Interface
+from tensorgate.errors import LoadError
+from tensorgate.interface.decoding_host import DecodingHost
+from tensorgate.interface.interface import Interface, InterfaceSpec
 from tensorgate.plugin import Backend
+from tensorgate.records import import_string
 from tensorgate.registry import Registry
 from tensorgate.runner import ModelSource
 from tensorgate.runtime.dispatch.dispatcher import ModelDispatcher
+from tensorgate.runtime.dispatch.placement import Placement
 from tensorgate.runtime.environments.decoders import (
     decoder_requirements,
     obstacle_to_decoding,
     step_locations,
 )
 from tensorgate.runtime.loading import hub
-from tensorgate.runtime.loading.batch_probe import Finding, probe_rows
-from tensorgate.runtime.loading.engines.choice import Chooser
+from tensorgate.runtime.loading.batch_policy import settle_batching
+from tensorgate.runtime.loading.engines.choice import Choice, Chooser
 from tensorgate.runtime.loading.model_files import identity_of, named_paths
 from tensorgate.runtime.loading.pinning import pin_source, pin_steps
-from tensorgate.runtime.loading.run_cost import Cost, measure
 from tensorgate.runtime.loading.sample_runs import SampleRunner
 from tensorgate.runtime.loading.snapshot import Snapshot
 from tensorgate.runtime.loading.sources import find_source
 from tensorgate.runtime.processes.codec_pool import CodecPool, InterfaceRef
 from tensorgate.runtime.processes.machine import usable_cores
-from tensorgate.runtime.processes.pool import ModelPool
-from tensorgate.runtime.scheduling.autoscaler import Autoscaler, Share
-from tensorgate.runtime.scheduling.batch_sizing import SLOW_SECONDS, BatchPolicy
-from tensorgate.tensors.spec import Signature, TensorSpec
-from tensorgate.worker.pinned_files import SNAPSHOT_VARIABLE
+from tensorgate.runtime.processes.model_pool import ModelPool
+from tensorgate.runtime.scheduling.autoscaler import Autoscaler, ScaledModel
+from tensorgate.runtime.scheduling.batch_sizing import BatchPolicy
+from tensorgate.runtime.scheduling.scaling import Allocation, ScalingState
+from tensorgate.runtime.status import Decoding, EngineChoice
+from tensorgate.tensors.spec import Signature
+from tensorgate.usercode.pinned_files import SNAPSHOT_VARIABLE
+from tensorgate.worker.host import LoadReport
 
 log = logging.getLogger(__name__)
 
 _SIDES = ("inputs", "outputs")
-_DEFAULT_MAX_ROWS = 64
-_BATCH_SECONDS = 0.1
-# An engine keeps kernels and buffers for every shape, so where shapes vary, each batch size costs much more.
-_BATCH_SECONDS_WITH_FREE_AXES = 0.045
-_PARALLEL_SECONDS = 7e-4
-_READER = "tensorgate.interface.decoding_host:DecodingHost"
 
 
 @dataclass(frozen=True)
@@ -63,25 +62,26 @@ class Services:
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedModel:
     dispatcher: ModelDispatcher
     backend: str
-    engine: Mapping[str, Any]
+    engine: EngineChoice
     notes: list[str]
     python: str
     """The version that its workers run on."""
-    obstacle_to_decoding: str | None
-    """Why codec workers read its heavy bodies, where its own workers do not."""
+    decoding: Decoding
     snapshot: Snapshot
 
 
-async def load_model(name: str, config: ModelConfig, services: Services, cleanup: AsyncExitStack) -> Loaded:
-    """Whatever is started is entered into `cleanup`, whether or not the load succeeds."""
+async def load_model(
+    name: str, version: str, config: ModelConfig, services: Services, cleanup: AsyncExitStack
+) -> LoadedModel:
+    """Loads a model. Whatever is started is entered into `cleanup`, whether or not the load succeeds."""
     snapshot = Snapshot()
     cleanup.push_async_callback(asyncio.to_thread, snapshot.close)
     services = replace(services, environ={**services.environ, SNAPSHOT_VARIABLE: str(snapshot.root)})
     try:
-        return await _Load(name, config, services, cleanup, snapshot).run()
+        return await _Load(name, version, config, services, cleanup, snapshot).run()
     except LoadError as error:  # the operator knows the files by their own paths
         raise LoadError(str(error).replace(str(snapshot.root), ""), error.key) from None
 
@@ -89,181 +89,163 @@ async def load_model(name: str, config: ModelConfig, services: Services, cleanup
 @dataclass
 class _Load:
     name: str
+    version: str
     config: ModelConfig
     services: Services
     cleanup: AsyncExitStack
     snapshot: Snapshot
     started: int = field(default_factory=time.time_ns)
+    backend: Backend = field(init=False)
+    source: ModelSource = field(init=False)
+    pool: ModelPool = field(init=False)
 
-    async def run(self) -> Loaded:
-        name, services = self.name, self.services
-        entry, backend, source = await self._pin_files()
-        config = self.config
-        choice = await Chooser(name, config, backend, source, services.registry, services.environ).choose()
-        plan = choice.plan
-        pool = ModelPool(plan.launch, plan.runner, plan.source, self.snapshot, config.gpus)
-        self.cleanup.push_async_callback(pool.close)
-        loaded = await pool.add()
-        _log_engine(name, choice.facts)
-
-        signature = Signature.from_json(loaded["signature"])
-        if not (config.inputs or config.outputs):
-            entry = await _suggested(backend, source, signature, services.registry)
-        recipe = {"signature": loaded["signature"], **{side: entry.get(side, {}) for side in _SIDES}}
-        draft = Interface(recipe, services.registry.steps)
-        installed = await pool.ask("installed", list(decoder_requirements()))
-        obstacle = (
-            "plain code may hold state, which a picture that crashes a decoder would cost it"
-            if backend.runs_plain_code
-            else obstacle_to_decoding(draft, plan.launch.python, installed)
+    async def run(self) -> LoadedModel:
+        entry = await self._pin_files()
+        choice, report = await self._start_first_worker()
+        draft = await self._draft_interface(entry, report)
+        python, decoding = await self._check_decoding(draft, choice)
+        codecs = self._codecs_for(draft, decoding)
+        samples = SampleRunner(
+            self.pool, list(draft.tensors.values()), draft.output_tensors, self.config.timeout
         )
-        codecs = self._codecs_for(draft, workers_read := obstacle is None)
-
-        samples = SampleRunner(name, draft, pool, config.timeout)
-        if (config.batch and config.batch.enabled) or draft.has_output_steps or not backend.runs_plain_code:
-            await samples.find_size()
-        policy = BatchPolicy(config.timeout, config.retry)
-        outputs = [spec for spec in signature.outputs if spec.name in draft.output_tensors]
-        policy.reason, cost = await _decide_batching(config, backend, samples, policy, outputs)
-        policy.is_quick = 0 < samples.fastest < SLOW_SECONDS and usable_cores() > 1
-        interface = await self._try_steps(draft, samples, pool, codecs, workers_read)
-        if source.path in self.snapshot.pinned:
-            await asyncio.to_thread(self._pin_data, [*choice.data_files, *await pool.ask("data_files")])
-
-        if policy.max_rows and config.retry:
-            await pool.set_up("start_audit", config.precision)
-        await pool.ask("tidy")
-        pool.restarts = 0  # made-up inputs may have killed a worker
-        await _add_replicas(pool, (config.replicas or len(config.device)) - 1)
-        grows = not (config.replicas or backend.runs_plain_code or config.gpus)
-        dispatcher = ModelDispatcher(name, interface, pool, policy, codecs, workers_read, grows)
-        self.cleanup.push_async_callback(dispatcher.quarantine.close)
-        stated = config.batch and config.batch.max_size
-        dispatcher.slice_rows = stated or max(policy.max_rows, int(0.05 / cost.per_row) if cost else 1 << 62)
-        services.autoscaler.add(share := _share(config, grows, dispatcher))
-        self.cleanup.push_async_callback(services.autoscaler.remove, share)
-        notes = [*loaded["notes"], *interface.recipe["notes"]]
-        for note in notes:
-            log.info("[%s] %s", name, note)
-        return Loaded(
-            dispatcher, backend.name, choice.facts, notes, installed["python"], obstacle, self.snapshot
+        policy = await self._probe(draft, samples)
+        interface = await self._try_steps(draft, samples, codecs, decoding)
+        await self._pin_data(choice)
+        dispatcher = await self._start_serving(interface, policy, codecs, decoding)
+        for note in (notes := [*report.notes, *interface.spec.notes]):
+            log.info("[%s] %s", self.name, note)
+        return LoadedModel(
+            dispatcher, self.backend.name, choice.engine, notes, python, decoding, self.snapshot
         )
 
-    async def _pin_files(self) -> tuple[dict[str, Any], Backend, ModelSource]:
-        """The config's entry and the model's source, with downloads and copies for the originals."""
+    async def _pin_files(self) -> dict[str, Any]:
+        """Downloads and copies the model's files, and returns its config entry with the copies' paths."""
         named = named_paths(self.config)
-        entry = await hub.localize(self.config.model_dump(mode="json", exclude_unset=True))
+        entry: dict[str, Any] = await hub.localize(self.config.model_dump(mode="json", exclude_unset=True))
         self.config = ModelConfig.model_validate(entry)
-        backend, source = await find_source(self.config, self.services.registry)
-        source = await asyncio.to_thread(pin_source, self.snapshot, backend, source, named)
+        self.backend, source = await find_source(self.config, self.services.registry)
+        self.source = await asyncio.to_thread(pin_source, self.snapshot, self.backend, source, named)
         for side in entry.keys() & _SIDES:
             entry[side] = await asyncio.to_thread(pin_steps, self.snapshot, entry[side], named)
-        return entry, backend, source
+        return entry
 
-    def _pin_data(self, files: list[str]) -> None:
-        """One that is newer than the load was made by it, or is not what was read."""
-        identities = {Path(file): identity_of(Path(file)) for file in files}
-        self.snapshot.pin(file for file, found in identities.items() if found and found[-1] < self.started)
+    async def _start_first_worker(self) -> tuple[Choice, LoadReport]:
+        name, config, services = self.name, self.config, self.services
+        choice = await Chooser(
+            name, config, self.backend, self.source, services.registry, services.environ
+        ).choose()
+        plan, engine = choice.plan, choice.engine
+        self.pool = ModelPool(
+            plan.launch, plan.runner, plan.source, self.snapshot.source_for_script, config.gpus
+        )
+        self.cleanup.push_async_callback(self.pool.close)
+        self.pool.is_serving = False
+        report = await self.pool.add_replica()
+        if "speed_up" in engine:
+            gain, difference = max(engine["speed_up"].values()), engine["difference"]
+            log.info("[%s] on %s: up to %gx as fast, within %.1g", name, engine["name"], gain, difference)
+        for other, reason in engine.get("passed_over", {}).items():
+            log.info("[%s] not on %s: %s", name, other, reason)
+        return choice, report
 
-    def _codecs_for(self, draft: Interface, workers_read: bool) -> CodecPool:
+    async def _draft_interface(self, entry: dict[str, Any], report: LoadReport) -> Interface:
+        if not (self.config.inputs or self.config.outputs):
+            entry = await self._suggested_entry(Signature.from_json(report.signature))
+        spec = InterfaceSpec(report.signature, entry.get("inputs", {}), entry.get("outputs", {}))
+        return Interface(spec, self.services.registry.steps)
+
+    async def _suggested_entry(self, signature: Signature) -> dict[str, Any]:
+        entry = await asyncio.to_thread(self.backend.suggest_config, self.source, signature)
+        path = self.source.path
+        context = {"base": path if path.is_dir() else path.parent, "steps": self.services.registry.steps}
+        try:
+            config = ModelConfig.model_validate({"path": ".", **entry}, context=context)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            place = ".".join(map(str, fault["loc"]))
+            raise LoadError(
+                f"the steps that come with the model are faulty: {place}: {fault['msg']}"
+            ) from None
+        return config.model_dump(mode="json", exclude_unset=True)
+
+    async def _check_decoding(self, draft: Interface, choice: Choice) -> tuple[str, Decoding]:
+        """Returns the worker's Python version, and whether it can decode bodies itself."""
+        installed = await self.pool.ask("installed", list(decoder_requirements()))
+        obstacle = (
+            "plain code may hold state, which a picture that crashes a decoder would cost it"
+            if self.backend.runs_plain_code
+            else obstacle_to_decoding(draft, choice.plan.launch.python, installed)
+        )
+        return installed["python"], Decoding(obstacle is None, obstacle)
+
+    def _codecs_for(self, draft: Interface, decoding: Decoding) -> CodecPool:
         codecs = self.services.codecs
         if draft.has_user_code:  # which may hang or crash, and must then hold up no other model
             codecs = CodecPool(self.services.environ, self.name, self.config.timeout)
             self.cleanup.push_async_callback(codecs.close)
-        if draft.heavy_inputs and not workers_read:
+        if draft.heavy_inputs and not decoding.in_worker:
             codecs.warm_up()
         return codecs
 
+    async def _probe(self, draft: Interface, samples: SampleRunner) -> BatchPolicy:
+        config, is_plain_code = self.config, self.backend.runs_plain_code
+        if (config.batch and config.batch.enabled) or draft.has_output_steps or not is_plain_code:
+            await samples.find_size()
+        outputs = [
+            s for s in Signature.from_json(draft.spec.signature).outputs if s.name in draft.output_tensors
+        ]
+        policy = await settle_batching(config, is_plain_code, samples, outputs)
+        policy.is_quick = 0 < samples.fastest < tuning.SLOW_SECONDS and usable_cores() > 1
+        return policy
+
     async def _try_steps(
-        self, draft: Interface, samples: SampleRunner, pool: ModelPool, codecs: CodecPool, workers_read: bool
+        self, draft: Interface, samples: SampleRunner, codecs: CodecPool, decoding: Decoding
     ) -> Interface:
-        """The finished interface. Its steps are tried where they will run."""
+        """Tries the steps where they will run, and returns the finished interface."""
         runs = await samples.sample_runs() if draft.has_output_steps else []
         is_heavy, steps = draft.heavy_inputs or draft.heavy_outputs, step_locations(draft)
-        if workers_read and is_heavy:
-            await pool.extend(_READER, draft.recipe, steps)
-            found = await pool.ask("extension", "try_out", runs)
+
+        async def give_workers(spec: InterfaceSpec, lazily: bool) -> None:
+            await self.pool.set_up("extend", import_string(DecodingHost), (spec, steps), lazily)
+
+        if decoding.in_worker and is_heavy:
+            await give_workers(draft.spec, lazily=False)
+            spec = await self.pool.ask("extension", "try_out", runs)
         else:
-            found = (
-                await codecs.ask(InterfaceRef(draft), "try_out", runs) if is_heavy else draft.try_out(runs)
-            )
-        recipe = {**draft.recipe, **found}
-        if workers_read:
-            await pool.extend(_READER, recipe, steps, lazily=not (is_heavy or draft.has_output_steps))
-        return Interface(recipe, self.services.registry.steps)
+            spec = await codecs.ask(InterfaceRef(draft), "try_out", runs) if is_heavy else draft.try_out(runs)
+        if decoding.in_worker:
+            await give_workers(spec, lazily=not (is_heavy or draft.has_output_steps))
+        return Interface(spec, self.services.registry.steps)
 
+    async def _pin_data(self, choice: Choice) -> None:
+        """Copies the files that a script has read. One that is newer than the load is not what it read."""
+        if self.source.path in self.snapshot.pinned:
+            files = list(map(Path, [*choice.data_files, *await self.pool.ask("data_files")]))
+            older = (file for file in files if (found := identity_of(file)) and found[-1] < self.started)
+            await asyncio.to_thread(self.snapshot.pin, older)
 
-def _log_engine(name: str, engine: Mapping[str, Any]) -> None:
-    if "speed_up" in engine:
-        gain = max(engine["speed_up"].values())
-        log.info(
-            "[%s] on %s: up to %gx as fast, within %.1g", name, engine["name"], gain, engine["difference"]
+    async def _start_serving(
+        self, interface: Interface, policy: BatchPolicy, codecs: CodecPool, decoding: Decoding
+    ) -> ModelDispatcher:
+        config, pool, cores = self.config, self.pool, usable_cores()
+        if policy.max_rows and config.retry:
+            await pool.set_up("start_audit", config.precision)
+        await pool.ask("tidy")
+        pool.restarts, pool.is_serving = 0, True  # made-up inputs may have killed a worker
+        further = (pool.add_replica() for _ in range((config.replicas or len(config.device)) - 1))
+        for result in await asyncio.gather(*further, return_exceptions=True):
+            if isinstance(result, BaseException):
+                raise result
+        grows = not (config.replicas or self.backend.runs_plain_code or config.gpus)
+        placement = Placement(interface, codecs, decoding.in_worker, not grows and pool.size < cores)
+        dispatcher = ModelDispatcher(self.name, self.version, pool, policy, placement)
+        self.cleanup.push_async_callback(dispatcher.quarantine.tasks.cancel)
+
+        replicas = max(pool.size, config.max_replicas or (cores // pool.threads if grows else 0))
+        state = ScalingState(
+            Allocation(pool.size, pool.threads), Allocation(replicas, config.threads or cores)
         )
-    for other, reason in engine.get("passed_over", {}).items():
-        log.info("[%s] not on %s: %s", name, other, reason)
-
-
-async def _suggested(backend: Backend, source: ModelSource, signature: Signature, registry: Registry) -> Any:
-    entry = await asyncio.to_thread(backend.suggest_config, source, signature)
-    context = {"base": source.path if source.path.is_dir() else source.path.parent, "steps": registry.steps}
-    try:
-        config = ModelConfig.model_validate({"path": ".", **entry}, context=context)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        place = ".".join(map(str, fault["loc"]))
-        raise LoadError(f"the steps that come with the model are faulty: {place}: {fault['msg']}") from None
-    return config.model_dump(mode="json", exclude_unset=True)
-
-
-def _share(config: ModelConfig, grows: bool, dispatcher: ModelDispatcher) -> Share:
-    replicas, threads = dispatcher.pool.size, dispatcher.pool.threads
-    most_replicas = max(1, usable_cores() // threads) if grows else replicas
-    most_replicas = max(config.max_replicas, replicas) if config.max_replicas else most_replicas
-    most_threads = config.threads or usable_cores()
-    return Share(
-        dispatcher.name,
-        dispatcher.pool,
-        dispatcher.batcher,
-        (replicas, most_replicas),
-        (threads, most_threads),
-    )
-
-
-async def _add_replicas(pool: ModelPool, count: int) -> None:
-    for result in await asyncio.gather(*(pool.add() for _ in range(count)), return_exceptions=True):
-        if isinstance(result, BaseException):
-            raise result
-
-
-async def _decide_batching(
-    config: ModelConfig,
-    backend: Backend,
-    samples: SampleRunner,
-    policy: BatchPolicy,
-    outputs: list[TensorSpec],
-) -> tuple[str, Cost | None]:
-    batch = config.batch
-    if batch is not None and not batch.enabled:
-        return "the config turns it off", None
-    if batch is None and backend.runs_plain_code:
-        return "plain code is batched only when `batch` is set", None
-    verdict = await probe_rows(samples, outputs, config.precision)
-    if batch is not None and verdict.finding is Finding.MIXED:
-        raise LoadError(f"batching would give wrong answers: {verdict.reason}; set `batch: false`", ["batch"])
-    if verdict.finding is not Finding.INDEPENDENT and (
-        batch is None or verdict.finding is not Finding.UNPROVEN
-    ):
-        return verdict.reason, None
-    cost = None
-    if verdict.finding is Finding.INDEPENDENT and samples.free and not backend.runs_plain_code:
-        try:
-            cost = await measure(samples.time_run, samples.specs, samples.free)
-        except GatewayError:
-            return "it fails on a larger made-up batch", None
-    policy.max_rows = (batch and batch.max_size) or (cost.best_rows if cost else _DEFAULT_MAX_ROWS)
-    policy.parallel_rows = min(math.ceil(_PARALLEL_SECONDS / cost.per_row), policy.max_rows) if cost else 1
-    has_free_axes = any(isinstance(dim, str) for spec in samples.specs for dim in spec.shape[1:])
-    seconds = _BATCH_SECONDS_WITH_FREE_AXES if has_free_axes else _BATCH_SECONDS
-    policy.max_seconds = max(seconds, 12 * cost.fixed) if cost and batch is None else 0
-    policy.max_wait = batch.max_wait_ms / 1000 if batch else 0
-    return (verdict.reason if verdict.finding is Finding.INDEPENDENT else "the config turns it on"), cost
+        scaled = ScaledModel(self.name, pool, dispatcher.batcher, dispatcher.runner.stats, state)
+        self.services.autoscaler.add(scaled)
+        self.cleanup.push_async_callback(self.services.autoscaler.remove, scaled)
+        return dispatcher

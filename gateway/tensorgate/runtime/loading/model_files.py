@@ -15,7 +15,7 @@ Stamp = frozenset[tuple[Path, Identity | None]]
 
 
 def versions_of(config: ModelConfig) -> dict[str, ModelConfig]:
-    """Highest first. The numbered folders are in `path` or, for a script, in `weights`."""
+    """Finds the numbered folders in `path` or, for a script, in `weights`. The highest comes first."""
     for key in ("path", "weights"):
         location, attribute = split_attribute(getattr(config, key) or "")
         children = list(Path(location).iterdir()) if location and Path(location).is_dir() else []
@@ -30,7 +30,7 @@ def versions_of(config: ModelConfig) -> dict[str, ModelConfig]:
 
 
 def named_paths(config: ModelConfig) -> list[Path]:
-    """The model's own, and those of its labels, steps and tokenizers."""
+    """Lists the paths in a config entry: the model's own, and its labels, steps and tokenizers."""
     entry = config.model_dump(mode="json", include={"path", "weights", "inputs", "outputs"})
     return [
         Path(split_attribute(text)[0]) for text in _strings(entry) if text.startswith("/") and len(text) > 1
@@ -38,12 +38,12 @@ def named_paths(config: ModelConfig) -> list[Path]:
 
 
 def identity_of(file: Path) -> Identity | None:
-    """`cp -p` and archives can keep a file's size and time, but no writer can keep its ctime."""
+    """Returns what changes with a file. `cp -p` keeps a size and a time, but no writer keeps a ctime."""
     try:
-        facts = file.stat()
+        stat = file.stat()
     except OSError:
         return None
-    return facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
 
 def digest_of(file: Path) -> str:
@@ -52,7 +52,7 @@ def digest_of(file: Path) -> str:
 
 
 def stamp_of(config: ModelConfig, further: Iterable[Path] = ()) -> Stamp:
-    """`further` are files that the config does not show, and that a load has found to be the model's."""
+    """Returns the identity of a model's files, and of `further` ones that a load has found."""
     files = set(further)
     for path in named_paths(config):
         with suppress(OSError):  # it is being replaced just now

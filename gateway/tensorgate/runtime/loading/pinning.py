@@ -12,7 +12,7 @@ _TOKENIZER_FILES = ("tokenizer.json", "vocab.txt")
 
 
 def pin_source(snapshot: Snapshot, backend: Backend, source: ModelSource, named: list[Path]) -> ModelSource:
-    """`named` are the config's paths. What lies elsewhere is downloaded or unpacked, and never changes."""
+    """Copies the model's files below the `named` paths. Downloads and unpacked files never change."""
     if source.weights is not None and _is_within(source.weights, named):
         snapshot.pin(_data_in(source.weights) if source.weights.is_dir() else [source.weights])
         source = replace(source, weights=snapshot.copy_of(source.weights))
@@ -33,7 +33,7 @@ def pin_source(snapshot: Snapshot, backend: Backend, source: ModelSource, named:
 
 
 def pin_steps(snapshot: Snapshot, node: Any, named: list[Path], key: str = "") -> Any:
-    """An entry's `inputs` or `outputs`, naming the copies of its labels and tokenizers."""
+    """Copies the labels and tokenizers of an entry's `inputs` or `outputs`, and returns it naming those."""
     if isinstance(node, list):
         return [pin_steps(snapshot, item, named) for item in node]
     if isinstance(node, dict) and node.get("name") == "function":  # its code is found by its own path
@@ -58,7 +58,7 @@ def _data_in(folder: Path) -> list[Path]:
 
 
 def _is_data(file: Path, folder: Path) -> bool:
-    """Logs, a clone's history and an environment may lie in a model's folder, and are no part of it."""
+    """Whether a file is part of a model. Logs, a clone's history and an environment are not."""
     parts = file.relative_to(folder).parts if file.is_relative_to(folder) else ()
     return file.suffix != ".log" and not any(
         part.startswith(".") or part == "site-packages" for part in parts

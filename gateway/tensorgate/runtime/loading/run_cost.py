@@ -4,14 +4,14 @@ import math
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
-from tensorgate.runtime.scheduling.batch_sizing import SLOW_SECONDS
+from tensorgate import tuning
 from tensorgate.tensors.dtypes import Tensors
 from tensorgate.tensors.samples import sample_tensors
 from tensorgate.tensors.spec import TensorSpec
 
 
 @dataclass(frozen=True)
-class Cost:
+class RunCost:
     """A run of n rows takes about `fixed + n * per_row` seconds."""
 
     fixed: float
@@ -19,24 +19,24 @@ class Cost:
 
     @property
     def best_rows(self) -> int:
-        """Enough rows to make the fixed part small, but not so many that a batch holds up the next."""
-        worth = max(12 * self.fixed / self.per_row, 4)
+        """The batch size that makes the fixed part small, without holding up the next batch."""
+        worth = max(tuning.ROWS_TO_FIXED_COST * self.fixed / self.per_row, 4)
         # Timings vary by half from load to load, so where the size matters most, the choices lie far apart.
-        step = 4 if self.per_row > SLOW_SECONDS else 2
-        rows = min(step ** round(math.log(worth, step)), 0.1 / self.per_row, 4096)
+        step = 4 if self.per_row > tuning.SLOW_SECONDS else 2
+        rows = min(step ** round(math.log(worth, step)), tuning.BATCH_SECONDS / self.per_row, 4096)
         return int(2 ** round(math.log2(max(rows, 2))))
 
 
 async def measure(
     time_run: Callable[[Tensors], Awaitable[float]], specs: Sequence[TensorSpec], free: int
-) -> Cost:
+) -> RunCost:
     single = sample_tensors(specs, 1, free)
     one = min(await time_run(single), await time_run(single))
-    rows = 32 if one < SLOW_SECONDS else 4
+    rows = 32 if one < tuning.SLOW_SECONDS else 4
     sample = sample_tensors(specs, rows, free)
     many = await time_run(sample)
     for _ in range(4 if one < 0.03 else 0):  # in turn, so that a busy moment slows both or neither
         one, many = min(one, await time_run(single)), min(many, await time_run(sample))
     per_row = min(max((many - one) / (rows - 1), one / 1000), one)
     round_trip = 5e-5
-    return Cost(one - per_row + round_trip, per_row)
+    return RunCost(one - per_row + round_trip, per_row)

@@ -1,57 +1,76 @@
-"""Runs of made-up inputs at load, one at a time, that survive a crash as any request would."""
+"""Running a model on made-up inputs while it loads. A crash only costs a new worker."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
-from tensorgate.errors import Declined, GatewayError, TimedOut, WorkerDied
-from tensorgate.interface.interface import Interface, Prepared
-from tensorgate.runtime.processes.pool import LOAD_SECONDS, ModelPool
-from tensorgate.runtime.processes.worker_process import Worker
-from tensorgate.runtime.requests import BatchResult, FutureReply, Job, RequestMeta
-from tensorgate.runtime.scheduling.batch_sizing import BatchPolicy
-from tensorgate.runtime.scheduling.batcher import Batcher
+from tensorgate.errors import (
+    Declined,
+    GatewayError,
+    LoadError,
+    ModelFailed,
+    TimedOut,
+    Unavailable,
+    WorkerDied,
+)
+from tensorgate.runtime.processes.model_pool import LOAD_SECONDS, ModelPool
 from tensorgate.tensors.dtypes import Tensors
 from tensorgate.tensors.samples import FREE_SIZES, sample_tensors
+from tensorgate.tensors.spec import TensorSpec
 
 
 class SampleRunner:
-    def __init__(self, name: str, interface: Interface, pool: ModelPool, timeout: float) -> None:
-        self.specs = list(interface.tensors.values())
+    """Runs made-up inputs on a model's first worker, and keeps how long they took."""
+
+    def __init__(
+        self, pool: ModelPool, specs: Sequence[TensorSpec], outputs: list[str], timeout: float
+    ) -> None:
+        self.specs = list(specs)
+        self.has_free_axes = any(isinstance(dim, str) for spec in self.specs for dim in spec.shape[1:])
         self.free: int | None = None
         """A size for the free axes at which the model runs, once `find_size` has found one."""
         self.fastest = 0.0
         """The seconds that the quickest run took."""
-        self._latest = 0.0
-        self._outputs = interface.output_tensors
+        self._outputs = outputs
+        self.pool = pool
         # The first run of a model is often far slower than the `timeout` meant for the rest.
-        policy = BatchPolicy(min(max(timeout, 30), LOAD_SECONDS), retry=False)
-        self._batcher = Batcher(name, pool, policy, self._call_for, self._deliver)
+        self._timeout = min(max(timeout, 30), LOAD_SECONDS)
 
     async def run(self, tensors: Tensors) -> Tensors:
-        before = self._batcher.busy_seconds
-        outputs = await self._submit("predict", tensors)
-        self._latest = self._batcher.busy_seconds - before
-        self.fastest = min(self.fastest or self._latest, self._latest)
+        outputs = await self._ask("predict", tensors)
+        self.fastest = min(self.fastest or self.pool.last_seconds, self.pool.last_seconds)
         return outputs
 
     async def attempt(self, tensors: Tensors) -> Tensors | None:
-        """For inputs on which the model may well raise. That gives None, and is not logged."""
+        """Runs inputs on which the model may well raise. That gives None, and is not logged."""
         try:
-            return await self._submit("try_predict", tensors)
+            return await self._ask("try_predict", tensors)
         except Declined:
             return None
 
-    async def _submit(self, method: str, tensors: Tensors) -> Tensors:
-        waiter, form = FutureReply(), RequestMeta.of(tensors, Prepared([], self._outputs, {}, extras=method))
-        self._batcher.add([Job(waiter, form, tuple(tensors.values()))])
-        return await waiter.future
+    async def attempt_extreme(self, tensors: Tensors) -> Tensors | None:
+        """Runs inputs that may also kill or hang the worker, which gives None as well."""
+        with suppress(WorkerDied, TimedOut):
+            return await self.attempt(tensors)
+        return None
 
     async def time_run(self, tensors: Tensors) -> float:
         await self.run(tensors)
-        return self._latest
+        return self.pool.last_seconds
+
+    async def _ask(self, method: str, tensors: Tensors) -> Tensors:
+        try:
+            outputs: Tensors | None = await self.pool.ask(
+                method, tensors, self._outputs, timeout=self._timeout
+            )
+        except LoadError as error:
+            raise ModelFailed(str(error)) from None
+        if outputs is None:
+            raise Unavailable("no worker can be started")
+        return outputs
 
     async def find_size(self) -> None:
-        has_free_axes = any(isinstance(dim, str) for spec in self.specs for dim in spec.shape[1:])
-        for free in FREE_SIZES if has_free_axes else FREE_SIZES[:1]:
+        for free in FREE_SIZES if self.has_free_axes else FREE_SIZES[:1]:
             try:
                 await self.run(sample_tensors(self.specs, 1, free))
             except WorkerDied, TimedOut:
@@ -62,7 +81,7 @@ class SampleRunner:
             return
 
     async def sample_runs(self) -> list[tuple[int, Tensors, Tensors]]:
-        """Runs of two sizes, to show which axes of a step's result are free."""
+        """Returns runs of two sizes, which show which axes of a step's result are free."""
         runs: list[Any] = []
         if self.free is None:
             return runs
@@ -75,12 +94,3 @@ class SampleRunner:
                 except GatewayError:
                     continue
         return runs
-
-    def _call_for(self, jobs: list[Job]) -> tuple[str, Any]:
-        return jobs[0].form.extras, (
-            dict(zip(jobs[0].form.names, jobs[0].arrays, strict=True)),
-            self._outputs,
-        )
-
-    def _deliver(self, jobs: list[Job], outputs: Tensors, worker: Worker) -> None:
-        jobs[0].reply_to.resolve(BatchResult("", "", outputs), jobs[0].form, 0)

@@ -20,13 +20,13 @@ from tensorgate.errors import LoadError
 from tensorgate.locations import cache_folder
 from tensorgate.runner import ModelSource
 from tensorgate.runtime.loading.model_files import Identity, identity_of
-from tensorgate.worker.pinned_files import copy_in
+from tensorgate.usercode.pinned_files import copy_in
 
 _PREFIX = "tensorgate-snapshot-"
 
 
 class Snapshot:
-    """Each copy lies below `root` at its original's absolute path. Its methods block."""
+    """Copies of a model's files, each below `root` at its original's absolute path. Its methods block."""
 
     def __init__(self) -> None:
         self._held = ExitStack()
@@ -62,11 +62,11 @@ class Snapshot:
                 self._link(folder)
 
     def owned_by_model(self) -> set[Path]:
-        """The files that the model has written to. Its worker has put a link in place of each one's copy."""
+        """Returns the files that the model has written to. Their copies have become links."""
         return {file for file in list(self.pinned) if self.copy_of(file).is_symlink()}
 
     def source_for_script(self, source: ModelSource) -> ModelSource:
-        """A script runs where it lies, so that what it writes beside itself stays, until its files change."""
+        """Returns a script's own path, so that what it writes there stays, or its copy's once it changes."""
         if source.path not in self.pinned:
             return source
         pinned = dict(self.pinned)
@@ -106,7 +106,7 @@ class Snapshot:
 
 
 def _new_folder() -> Path:
-    """In the cache, or where that is read-only, among the temporary files."""
+    """Makes a snapshot's folder in the cache or, where that is read-only, among the temporary files."""
     suffix = f"-{os.urandom(6).hex()}"
     with suppress(OSError):
         (parent := cache_folder() / "snapshots").mkdir(parents=True, exist_ok=True)
@@ -123,7 +123,7 @@ def _new_folder() -> Path:
 
 @cache
 def _remove_leftovers(parent: Path) -> None:
-    """Once in each process: the snapshots of gateways that were killed."""
+    """Removes the snapshots of gateways that were killed, once in each process."""
     for folder in parent.glob(f"{_PREFIX}*"):
         with suppress(OSError):
             if (descriptor := lock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)) is not None:

@@ -73,7 +73,7 @@ async def _existing(location: str, key: str) -> Path:
 
 
 def _unpack(archive: Path, folder: Path) -> None:
-    """Neither format's reader lets a member land outside the folder."""
+    """Unpacks a zip or tar file. Neither format's reader lets a member land outside the folder."""
     if archive.suffix.lower() == ".zip":
         with zipfile.ZipFile(archive) as zipped:
             zipped.extractall(folder, [name for name in zipped.namelist() if not name.startswith("__MACOSX")])
@@ -83,7 +83,7 @@ def _unpack(archive: Path, folder: Path) -> None:
 
 
 def _model_within(path: Path, registry: Registry) -> Path:
-    """Downloads often wrap the model in a folder or two, beside other things."""
+    """Finds the model in a folder, since downloads often wrap it in one or two, beside other things."""
     for pattern in ("", "*", "*/*", "*/*/*") if path.is_dir() else ():
         folders = [child for child in sorted(path.glob(pattern)) if child.is_dir()] if pattern else [path]
         found = [folder for folder in folders if any(b.recognize(folder) for b in registry.backends.values())]

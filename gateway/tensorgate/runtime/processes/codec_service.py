@@ -3,7 +3,8 @@
 import pkgutil
 from typing import Any
 
-from tensorgate.interface.interface import Interface
+from tensorgate.interface.interface import Interface, InterfaceSpec
+from tensorgate.interface.prepared import Prepared
 from tensorgate.interface.reader import prepare_body
 from tensorgate.limits import MAX_PIXELS, ORDINARY_PIXELS, pixel_allowance
 from tensorgate.registry import Registry
@@ -18,12 +19,12 @@ class CodecService:
         self._registry = Registry.discover(quiet=True)  # the gateway has reported broken plugins
         self._interfaces: dict[int, Interface] = {}
 
-    def use(self, number: int, recipe: dict[str, Any] | None, method: str, *arguments: Any) -> Any:
-        """Calls a method below with an interface. The recipe comes along when this worker lacks it."""
-        if recipe is not None:
+    def use(self, number: int, spec: InterfaceSpec | None, method: str, *arguments: Any) -> Any:
+        """Calls a method below with an interface. The spec comes along when this worker lacks it."""
+        if spec is not None:
             if len(self._interfaces) == KEPT_INTERFACES:
                 self._interfaces.clear()
-            self._interfaces[number] = Interface(recipe, self._registry.steps)
+            self._interfaces[number] = Interface(spec, self._registry.steps)
         return getattr(self, method)(self._interfaces[number], *arguments)
 
     def with_all_pixels(self, method: str, *arguments: Any) -> Any:
@@ -33,13 +34,13 @@ class CodecService:
         finally:
             pixel_allowance.reset(allowance)
 
-    def prepare(self, interface: Interface, read: str, options: dict[str, str], body: Any) -> Any:
-        return prepare_body(read, options, body, interface)[1].fields()
+    def prepare(self, interface: Interface, read: str, options: dict[str, str], body: Any) -> Prepared:
+        return prepare_body(read, options, body, interface)[1]
 
     def finish(self, interface: Interface, outputs: Tensors, sides: Tensors) -> Tensors:
         return interface.finish(outputs, sides)
 
-    def try_out(self, interface: Interface, runs: Any) -> dict[str, Any]:
+    def try_out(self, interface: Interface, runs: Any) -> InterfaceSpec:
         return interface.try_out(runs)
 
     def run_with(self, interface: Interface, function: str, *arguments: Any) -> Any:

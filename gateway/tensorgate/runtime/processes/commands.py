@@ -10,7 +10,7 @@ from tensorgate.worker.parent_death import end_with_parent
 
 
 async def run_child(*command: str, **options: Any) -> CompletedProcess[bytes]:
-    """It ends with a cancelled caller or a killed gateway, or it would write into the next build."""
+    """Runs a program. It ends with a cancelled caller or a killed gateway, so it spoils no later build."""
     tether = partial(end_with_parent, os.getpid())
     process = await asyncio.create_subprocess_exec(*command, preexec_fn=tether, **options)
     try:

@@ -10,7 +10,7 @@ import psutil
 
 @cache
 def usable_cores() -> int:
-    """Respects the CPU affinity and a cgroup's quota."""
+    """Returns the number of cores that the CPU affinity and a cgroup's quota allow."""
     import loky
 
     return int(loky.cpu_count())

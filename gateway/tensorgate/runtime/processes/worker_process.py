@@ -17,12 +17,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tensorgate.errors import GatewayError, Key, LoadError, OutOfMemory, TimedOut, WorkerDied
+from tensorgate import tuning
+from tensorgate.errors import GatewayError, LoadError, OutOfMemory, TimedOut, WorkerDied
 from tensorgate.observe.logs import holds_secret, without_tensors
 from tensorgate.runtime.processes.machine import is_stopped
 from tensorgate.runtime.processes.worker_output import WorkerOutput
 from tensorgate.worker import bootstrap
 from tensorgate.worker.channel import Channel, create_memory
+from tensorgate.worker.loop import CallFailed, LoadFailed
 
 log = logging.getLogger(__name__)
 
@@ -30,15 +32,16 @@ Done = Callable[[Any], None]
 """Gets a call's result, or the exception that stands for it."""
 
 _STOP_SECONDS = 2
-_AWAKE_SECONDS = 3e-4
 
 
 class NotStarted(Exception):
-    """The worker ended while the call was lined up behind another."""
+    """The worker ended while the call waited behind another."""
 
 
 @dataclass(frozen=True)
 class Launch:
+    """How a worker process is started. `service` is the class whose methods it serves."""
+
     label: str
     service: str
     environ: Mapping[str, str]
@@ -70,7 +73,7 @@ def _folder_of(name: str) -> str:
 
 
 class Worker(asyncio.SubprocessProtocol):
-    """Runs one call at a time, and holds at most one more. If it dies or hangs, that is the call's error."""
+    """A process that runs one call at a time, and holds one more. A death or a hang is the call's error."""
 
     pid: int
     _transport: asyncio.SubprocessTransport
@@ -80,11 +83,12 @@ class Worker(asyncio.SubprocessProtocol):
         self.alive = True
         self.seconds = self.model_seconds = 0.0
         """How long the process spent on its last successful call, and of that in its model."""
+        self.call_began = time.monotonic()
         self.exited: asyncio.Future[str] = self._loop.create_future()
         self._launch = launch
         self._channel = channel
         self._done: Done | None = None
-        self._lined_up: tuple[Done, float] | None = None
+        self._prefetched: tuple[Done, float] | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._timeout = self._due = self._timer_due = math.inf
         self._output = WorkerOutput(launch.label, launch.log_level)
@@ -120,21 +124,21 @@ class Worker(asyncio.SubprocessProtocol):
         return self._done is not None
 
     def call(
-        self, method: str, arguments: Sequence[Any], done: Done, timeout: float, eager: bool = False
+        self, method: str, arguments: Sequence[Any], done: Done, timeout: float, busy_wait: bool = False
     ) -> None:
-        """With `eager`, both sides stay awake for a moment, since waking a core costs more than the call."""
+        """Calls a method of the worker's service. With `busy_wait`, both sides poll for a moment."""
         is_behind = self.is_busy
         if is_behind:
-            self._lined_up = done, timeout
+            self._prefetched = done, timeout
         else:
             self._begin(done, timeout)
         if not self.alive:
             self._loop.call_soon(self.kill)
             return
         try:
-            self._channel.send([method, arguments, eager * _AWAKE_SECONDS], is_behind)
-            if eager:
-                self._stay_awake(done, time.perf_counter() + _AWAKE_SECONDS)
+            self._channel.send([method, arguments, busy_wait * tuning.BUSY_WAIT_SECONDS], is_behind)
+            if busy_wait:
+                self._busy_wait(done, time.perf_counter() + tuning.BUSY_WAIT_SECONDS)
         except OSError:
             self._loop.call_soon(self.kill)
         except MemoryError:
@@ -149,10 +153,10 @@ class Worker(asyncio.SubprocessProtocol):
         self._hang_up()
         if not self.exited.done():
             self._kill_group()
-        lined_up, self._lined_up = self._lined_up, None
+        prefetched, self._prefetched = self._prefetched, None
         self._finish(error or WorkerDied("the worker died"))
-        if lined_up is not None:
-            lined_up[0](NotStarted())
+        if prefetched is not None:
+            prefetched[0](NotStarted())
 
     async def stop(self) -> None:
         """Lets an idle process exit by itself, so that its exit handlers run."""
@@ -169,14 +173,14 @@ class Worker(asyncio.SubprocessProtocol):
     def last_output(self) -> str:
         return self._output.last_lines()
 
-    def _stay_awake(self, done: Done, until: float) -> None:
+    def _busy_wait(self, done: Done, until: float) -> None:
         if self._done is done and time.perf_counter() < until:
             os.sched_yield()
-            self._loop.call_soon(self._stay_awake, done, until)
+            self._loop.call_soon(self._busy_wait, done, until)
 
     def _receive(self) -> None:
         try:
-            status, result, detail = self._channel.receive()
+            result, self.seconds, self.model_seconds = self._channel.receive()
         except MemoryError:
             self._finish(OutOfMemory())
             return
@@ -185,34 +189,31 @@ class Worker(asyncio.SubprocessProtocol):
             self._hang_up()
             self._loop.call_later(_STOP_SECONDS, self.kill)
             return
-        if status == "ok":
-            self.seconds, self.model_seconds = detail
-            self._finish(result)
-        else:
-            self._finish(self._failure(status, result, **detail))
+        self._finish(self._as_exception(result) if isinstance(result, (CallFailed, LoadFailed)) else result)
 
-    def _failure(
-        self, code: str, message: str, key: Key = (), traceback: str = "", missing: str | None = None
-    ) -> Exception:
-        advice = self._launch.advise(missing) if missing and self._launch.advise else None
-        if code == "load":
+    def _as_exception(self, failure: CallFailed | LoadFailed) -> Exception:
+        advise, missing = self._launch.advise, failure.missing_module
+        advice = advise(missing) if advise and missing else None
+        if isinstance(failure, LoadFailed):
+            message, key = failure.message, failure.key
             return LoadError(f"{message}; {advice}", ["environment"]) if advice else LoadError(message, key)
-        if traceback:
-            text = "; ".join(filter(None, [without_tensors(traceback.rstrip()), advice]))
+        if failure.traceback:
+            text = "; ".join(filter(None, [without_tensors(failure.traceback.rstrip()), advice]))
             log.error("[%s] %s", self._launch.label, text)
-        return GatewayError.from_code(code, message)
+        return failure.refusal.as_error()
 
     def _begin(self, done: Done, timeout: float) -> None:
-        self._done, self._timeout, self._due = done, timeout, time.monotonic() + timeout
+        self.call_began = time.monotonic()
+        self._done, self._timeout, self._due = done, timeout, self.call_began + timeout
         # A timer for each call would cost a tenth of a quick one.
         if self._due < self._timer_due and self.alive:
             self._set_timer()
 
     def _finish(self, result: Any) -> None:
         done, self._done = self._done, None
-        if self._lined_up is not None:
-            self._begin(*self._lined_up)
-            self._lined_up = None
+        if self._prefetched is not None:
+            self._begin(*self._prefetched)
+            self._prefetched = None
         if done is not None:
             done(result)
 
@@ -268,6 +269,8 @@ class Worker(asyncio.SubprocessProtocol):
 
 
 def settle(future: asyncio.Future[Any]) -> Done:
+    """Returns a callback that passes a call's outcome to `future`."""
+
     def done(result: Any) -> None:
         if not future.done():
             (future.set_exception if isinstance(result, Exception) else future.set_result)(result)
@@ -276,7 +279,7 @@ def settle(future: asyncio.Future[Any]) -> Done:
 
 
 def worker_environ(secrets: Sequence[str]) -> dict[str, str]:
-    """The gateway's environment without its keys."""
+    """Returns the gateway's environment without its keys."""
     return {name: value for name, value in os.environ.items() if not holds_secret(value, secrets)}
 
 

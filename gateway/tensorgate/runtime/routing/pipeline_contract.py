@@ -1,85 +1,83 @@
 """A pipeline's contract, which follows from its stages', and the mismatches that refuse it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from tensorgate.config.schema import PipelineConfig
 from tensorgate.contract.shapes import fit
 from tensorgate.errors import BadShape, Key, LoadError, suggest
+from tensorgate.interface.description import Contract, InputDescription
+from tensorgate.interface.interface import InterfaceSpec
 from tensorgate.tensors.spec import BATCH, TensorSpec, show_shape
 
-Facts = Mapping[str, Any]
 
-
-def pipeline_recipe(config: PipelineConfig, stages: Mapping[str, Facts]) -> dict[str, Any]:
-    """The recipe of an `Interface`, from what each stage's endpoint says about itself."""
-    takers: dict[str, list[tuple[Facts, Any]]] = {name: [] for name in config.inputs}
+def pipeline_spec(config: PipelineConfig, stages: Mapping[str, Contract]) -> InterfaceSpec:
+    """Derives a pipeline's interface from its stages' contracts, or raises `LoadError`."""
+    takers: dict[str, list[InputDescription]] = {name: [] for name in config.inputs}
+    examples: dict[str, Any] = {}
     for stage, entry in config.stages.items():
-        facts = stages[stage]
+        contract = stages[stage]
         for name, source in entry.inputs.items():
             key: Key = ("stages", stage, "inputs", name)
-            if name not in facts["inputs"]:
-                raise LoadError(f"{entry.model} has no such input; {suggest(name, facts['inputs'])}", key)
+            if name not in contract.inputs:
+                raise LoadError(f"{entry.model} has no such input; {suggest(name, contract.inputs)}", key)
             if source in takers:
-                takers[source].append(
-                    (facts["inputs"][name], (facts["example"] or {}).get("inputs", {}).get(name))
-                )
+                takers[source].append(contract.inputs[name])
+                examples.setdefault(source, contract.example and contract.example["inputs"].get(name))
             else:
-                _check(source, _output(source, stages, key), facts["inputs"][name], key)
-        for name, taken in facts["inputs"].items():
-            if name not in entry.inputs and not taken.get("optional"):
+                _check(source, _output(source, stages, key), contract.inputs[name], key)
+        for name, taken in contract.inputs.items():
+            if name not in entry.inputs and not taken.optional:
                 raise LoadError(
                     f"nothing feeds the input '{name}' of {entry.model}", ("stages", stage, "inputs")
                 )
-    inputs = [_input(name, [taken for taken, _ in uses]) for name, uses in takers.items()]
+    inputs = [vars(_input(name, uses)) for name, uses in takers.items()]
     outputs = [
         {**vars(_output(source, stages, ("outputs", n))), "name": n} for n, source in config.outputs.items()
     ]
-    examples = {name: uses[0][1] for name, uses in takers.items()}
-    return {
-        "signature": {"inputs": list(map(vars, inputs)), "outputs": outputs, "aliases": {}},
-        "inputs": {},
-        "outputs": {},
-        "replies": outputs,
-        "example": None if None in examples.values() else {"inputs": examples},
-    }
+    example = None if None in examples.values() else {"inputs": {name: examples[name] for name in takers}}
+    return InterfaceSpec(
+        {"inputs": inputs, "outputs": outputs, "aliases": {}}, replies=outputs, example=example
+    )
 
 
-def _spec(name: str, facts: Facts) -> TensorSpec:
-    return TensorSpec.from_json({**facts, "name": name, "range": None})
+def _passed_on(name: str, spec: TensorSpec) -> TensorSpec:
+    """Returns what matters of a tensor between stages. Each stage checks its own ranges."""
+    return TensorSpec(name, spec.dtype, spec.shape, spec.layout, ragged=spec.ragged)
 
 
-def _output(source: str, stages: Mapping[str, Facts], key: Key) -> TensorSpec:
+def _output(source: str, stages: Mapping[str, Contract], key: Key) -> TensorSpec:
     stage, _, name = source.partition(".")
-    outputs = stages[stage]["outputs"]
+    outputs = stages[stage].outputs
     if name not in outputs:
         raise LoadError(f"the stage {stage} has no output '{name}'; {suggest(name, outputs)}", key)
-    return _spec(source, outputs[name])
+    return _passed_on(source, outputs[name])
 
 
-def _input(name: str, takers: list[Facts]) -> TensorSpec:
-    """Pictures are decoded here, once, however many stages take them."""
-    kinds = {taker["kind"] for taker in takers}
+def _input(name: str, takers: list[InputDescription]) -> TensorSpec:
+    """Returns a pipeline input's tensor. Pictures are decoded once, however many stages take them."""
+    kinds = {taker.kind for taker in takers}
     if "image" in kinds:
         spec = TensorSpec(name, "uint8", (BATCH, f"{name}_1", f"{name}_2", 3), "NHWC", picture="rgb")
     elif "text" in kinds:
-        spec = TensorSpec(name, "bytes", (BATCH, 2) if takers[0].get("pairs") else (BATCH,))
+        spec = TensorSpec(name, "bytes", (BATCH, 2) if takers[0].pairs else (BATCH,))
     else:
-        dtypes = {taker["dtype"] for taker in takers}
+        dtypes = {taker.tensor.dtype for taker in takers}
         widest = "int64" if all("int" in dtype for dtype in dtypes) else "float64"
-        spec = _spec(name, {**takers[0], "dtype": dtypes.pop() if len(dtypes) == 1 else widest})
+        spec = replace(_passed_on(name, takers[0].tensor), dtype=dtypes.pop() if len(dtypes) == 1 else widest)
     for taker in takers:
         _check(name, spec, taker, ("inputs",))
     return spec
 
 
-def _check(source: str, given: TensorSpec, taker: Facts, key: Key) -> None:
-    if taker["kind"] == "image":
+def _check(source: str, given: TensorSpec, taker: InputDescription, key: Key) -> None:
+    if taker.kind == "image":
         fits, wanted = given.dtype == "bytes" or len(given.shape) in (3, 4), "pictures"
-    elif taker["kind"] == "text":
+    elif taker.kind == "text":
         fits, wanted = given.dtype == "bytes", "text"
     else:
-        spec = _spec("", taker)
+        spec = taker.tensor
         fits = (given.dtype == "bytes") == (spec.dtype == "bytes") and _may_fit(given, spec)
         wanted = f"{spec.dtype} {show_shape(spec.shape)}"
     if not fits:

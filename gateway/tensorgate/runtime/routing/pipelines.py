@@ -1,27 +1,33 @@
 """A name that answers with a graph of models."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from tensorgate import tuning
 from tensorgate.config.schema import PipelineConfig
 from tensorgate.errors import GatewayError, LoadError, ModelFailed, Unavailable
-from tensorgate.interface.interface import Interface, Prepared
+from tensorgate.interface.description import Contract
+from tensorgate.interface.interface import Interface
+from tensorgate.interface.prepared import Prepared, RequestMeta
 from tensorgate.interface.reader import ARRAYS, Reader
 from tensorgate.limits import full_queue
 from tensorgate.observe.spans import Span
 from tensorgate.runtime.dispatch.decoding import BodyDecoder
-from tensorgate.runtime.dispatch.split_request import PARTS_AT_ONCE, SplitRequest
+from tensorgate.runtime.dispatch.placement import Place, Placement
+from tensorgate.runtime.dispatch.split_request import SplitRequest
 from tensorgate.runtime.processes.codec_pool import CodecPool
-from tensorgate.runtime.requests import BatchResult, Endpoint, ReplyTo, ReplyToWrapper, RequestMeta, Target
-from tensorgate.runtime.routing.pipeline_contract import pipeline_recipe
+from tensorgate.runtime.requests import BatchResult, Endpoint, ReplyTo, ReplyToWrapper
+from tensorgate.runtime.routing.pipeline_contract import pipeline_spec
 from tensorgate.runtime.stats import ModelStats
-from tensorgate.tensors.dtypes import Array, Tensors, numpy_dtype
+from tensorgate.runtime.status import EndpointStatus, State
+from tensorgate.tensors.dtypes import Array, Tensors, count_rows, numpy_dtype
+from tensorgate.tensors.spec import TensorSpec
 
 
-class Pipeline:
+class Pipeline(Endpoint):
     def __init__(
         self, name: str, config: PipelineConfig, find: Callable[[str], Endpoint], codecs: CodecPool
     ) -> None:
@@ -34,23 +40,23 @@ class Pipeline:
         self.empty: dict[str, Tensors] = {}
         """Each stage's outputs for no rows."""
         self._codecs = codecs
-        self._intake: BodyDecoder
+        self._decoder: BodyDecoder
 
-    def check(self, targets: Mapping[str, Mapping[str, Any]]) -> None:
-        """Builds the contract once every stage has one. Raises `LoadError`."""
-        stages = {name: targets[stage.model] for name, stage in self.config.stages.items()}
-        if self.interface or not all("inputs" in facts for facts in stages.values()):
-            return
-        self.interface = Interface(pipeline_recipe(self.config, stages), {})
-        self.empty = {
-            name: {key: _no_rows(out) for key, out in f["outputs"].items()} for name, f in stages.items()
+    def check(self, targets: Mapping[str, Contract | None]) -> None:
+        """Builds the interface once every stage has a contract. Raises `LoadError`."""
+        stages = {
+            name: found for name, stage in self.config.stages.items() if (found := targets[stage.model])
         }
-        self._intake = BodyDecoder(self.interface, self._codecs)
+        if self.interface or len(stages) < len(self.config.stages):
+            return
+        self.interface = Interface(pipeline_spec(self.config, stages), {})
+        self.empty = {
+            name: {key: _no_rows(spec) for key, spec in found.outputs.items()}
+            for name, found in stages.items()
+        }
+        self._decoder = BodyDecoder(self.interface, self._codecs)
         if self.interface.heavy_inputs:
             self._codecs.warm_up()
-
-    def for_headers(self, headers: Mapping[str, str]) -> Target:
-        return self
 
     @property
     def backlogged(self) -> bool:
@@ -69,52 +75,51 @@ class Pipeline:
         if self.interface is None or self.failure:
             reason = " failed to load; see the gateway's log" if self.failure else ": a stage has not loaded"
             reply_to.reject(Unavailable(f"pipeline '{self.name}'{reason}"))
-        elif not self._intake.is_heavy(reader, body):
-            if read := self._intake.read_here(reader, body, reply_to):
-                self._start(read[1], reply_to)
-        elif refusal := full_queue("pipeline", self.name, self._intake.waiting, self._intake.waiting_bytes):
+        elif Placement(self.interface, self._codecs).of_body(reader, body) is Place.EVENT_LOOP:
+            if decoded := self._decoder.decode_here(reader, body, reply_to):
+                self._start(decoded[1], reply_to)
+        elif refusal := full_queue("pipeline", self.name, self._decoder.waiting, self._decoder.waiting_bytes):
             reply_to.reject(refusal)
         else:
-            self._intake.read_in_codec(reader, body, reply_to, self._start)
+            self._decoder.decode_in_codec_worker(reader, body, reply_to, self._start)
 
     def _start(self, prepared: Prepared, reply_to: ReplyTo) -> None:
-        def start(recipients: Mapping[int, ReplyTo]) -> None:
-            for index, own in recipients.items():
-                form = RequestMeta.of(prepared.parts[index], prepared)
-                if not index:
-                    self.stats.requests += 1
-                    self.stats.count_reading(form.reading, form.kinds, 1)
-                _Run(self, form, dict(prepared.parts[index]), own).advance()
+        def start(parts: Mapping[int, ReplyTo]) -> None:
+            for index, own in parts.items():
+                meta = replace(prepared.meta, rows=count_rows(prepared.parts[index]))
+                _Run(self, meta, dict(prepared.parts[index]), own).advance()
 
+        self.stats.requests += 1
+        self.stats.count_decoding(prepared.meta)
         if len(prepared.parts) == 1:
             start({0: reply_to})
         else:
-            SplitRequest(reply_to, len(prepared.parts), start, lambda: PARTS_AT_ONCE).advance()
+            SplitRequest(reply_to, len(prepared.parts), start, lambda: tuning.PARTS_AT_ONCE).advance()
 
-    def describe(self) -> dict[str, Any]:
-        state = "failed" if self.failure else "ready" if self.ready else "unavailable"
-        facts: dict[str, Any] = {"name": self.name, "kind": "pipeline", "state": state}
-        facts |= self.config.model_dump(include={"stages"}) | {"results": self.config.outputs}
+    def status(self) -> EndpointStatus:
+        details = self.config.model_dump(include={"stages"}) | {"results": self.config.outputs}
         if self.failure:
-            return facts | {"error": str(self.failure)}
-        return facts | (self.interface.describe() if self.interface else {})
+            return EndpointStatus(self.name, "pipeline", "failed", error=str(self.failure), details=details)
+        state: State = "ready" if self.ready else "unavailable"
+        contract = self.interface.describe() if self.interface else None
+        return EndpointStatus(self.name, "pipeline", state, contract, details=details)
 
 
-def _no_rows(tensor: Mapping[str, Any]) -> Array:
-    sample = [dim if isinstance(dim, int) else 0 for dim in tensor["shape"][1:]]
-    return np.empty((0, *sample), numpy_dtype(tensor["dtype"]))
+def _no_rows(spec: TensorSpec) -> Array:
+    sample = [dim if isinstance(dim, int) else 0 for dim in spec.shape[1:]]
+    return np.empty((0, *sample), numpy_dtype(spec.dtype))
 
 
 class _Run:
     """One request's way through the stages. Each starts as soon as its inputs exist."""
 
-    def __init__(self, pipeline: Pipeline, form: RequestMeta, values: Tensors, reply_to: ReplyTo) -> None:
+    def __init__(self, pipeline: Pipeline, meta: RequestMeta, values: Tensors, reply_to: ReplyTo) -> None:
         self.reply_to = reply_to
         self.over = False
         self._pipeline = pipeline
-        self._form = form
+        self._meta = meta
         self._values = values
-        self._wanted = {name: pipeline.config.outputs[name] for name in form.outputs}
+        self._wanted = {name: pipeline.config.outputs[name] for name in meta.outputs}
         self._waiting = pipeline.config.stages_behind(self._wanted.values())
 
     def advance(self) -> None:
@@ -137,7 +142,7 @@ class _Run:
         if not self.over and all(source in values for source in self._wanted.values()):
             self.over = True
             outputs = {name: values[source] for name, source in self._wanted.items()}
-            self.reply_to.resolve(BatchResult(self._pipeline.name, "1", outputs), self._form, 0)
+            self.reply_to.resolve(BatchResult(self._pipeline.name, "1", outputs), self._meta, 0)
 
     def receive(self, stage: str, outputs: Tensors) -> None:
         self._values |= {f"{stage}.{name}": array for name, array in outputs.items()}
@@ -166,11 +171,11 @@ class _Stage(ReplyToWrapper):
     def trace(self) -> Span | None:
         return self.span
 
-    def resolve(self, answer: BatchResult, form: RequestMeta, row: int) -> None:
+    def resolve(self, result: BatchResult, meta: RequestMeta, row: int) -> None:
         if self.span is not None:
-            answer.trace(self.span, form)
+            result.trace(self.span, meta)
             self.span.finish()
-        self.run.receive(self.name, answer.select(form, row))
+        self.run.receive(self.name, result.select(meta, row))
         self.run.advance()
 
     def reject(self, error: GatewayError) -> None:

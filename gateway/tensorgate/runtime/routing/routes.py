@@ -12,24 +12,27 @@ from typing import Any
 
 from tensorgate.config.schema import RouteConfig
 from tensorgate.errors import GatewayError, LoadError, ModelFailed, Unavailable
+from tensorgate.interface.description import Contract
 from tensorgate.interface.reader import Reader
 from tensorgate.runtime.requests import Endpoint, ReplyTo, ReplyToWrapper, Target
 from tensorgate.runtime.routing.shadow import Shadow
+from tensorgate.runtime.status import EndpointStatus, State
+from tensorgate.tensors.spec import TensorSpec
 
 
-class Route:
+class Route(Endpoint):
     def __init__(self, name: str, config: RouteConfig, find: Callable[[str], Endpoint]) -> None:
         self.name = name
         self.config = config
         self.failure: LoadError | None = None
         self.shadow = Shadow(find(config.shadow)) if config.shadow else None
         self._find = find
-        self._contract: dict[str, Any] = {}
+        self._contract: Contract | None = None
 
-    def check(self, targets: Mapping[str, Mapping[str, Any]]) -> None:
-        """Compares the targets that have loaded so far. Raises `LoadError`."""
-        loaded = {name: facts for name, facts in targets.items() if "inputs" in facts}
-        looks = [(name, _look(facts)) for name, facts in loaded.items()]
+    def check(self, targets: Mapping[str, Contract | None]) -> None:
+        """Raises `LoadError` if the targets that have loaded so far look different to a client."""
+        loaded = {name: contract for name, contract in targets.items() if contract}
+        looks = [(name, _look(contract)) for name, contract in loaded.items()]
         for name, look in looks[1:]:
             first, expected = looks[0]
             for part in sorted(look.keys() | expected.keys()):
@@ -38,11 +41,10 @@ class Route:
                         f"{expected.get(part, 'absent')} in {first}, and {look.get(part, 'absent')} in {name}"
                     )
                     raise LoadError(f"its targets look different to a client: {part} is {sides}", ["split"])
-        for facts in list(loaded.values())[:1]:
-            self._contract = {key: facts[key] for key in ("inputs", "outputs", "example")}
+        self._contract = next(iter(loaded.values()), self._contract)
 
     def for_headers(self, headers: Mapping[str, str]) -> Target:
-        """Rules and stickiness depend on the headers alone, so they are settled once for all alike."""
+        """Applies the rules and stickiness. They depend on the headers alone, so the result can be cached."""
         config = self.config
         weights = {name: weight for name, weight in config.split.items() if weight}
         if rule := next((rule for rule in config.rules if rule.matches(headers)), None):
@@ -74,30 +76,29 @@ class Route:
     def backlogged(self) -> bool:
         return any(self._find(name).backlogged for name in self.config.split)
 
-    def describe(self) -> dict[str, Any]:
-        state = "failed" if self.failure else "ready" if self.ready else "unavailable"
-        facts = {
-            "name": self.name,
-            "kind": "route",
-            "state": state,
-            **self.config.model_dump(exclude_defaults=True),
-        }
+    def status(self) -> EndpointStatus:
+        details = self.config.model_dump(exclude_defaults=True)
         if self.shadow:
-            facts["shadow"] = {"model": self.config.shadow, **self.shadow.describe()}
-        return facts | ({"error": str(self.failure)} if self.failure else self._contract)
+            details["shadow"] = {"model": self.config.shadow, **self.shadow.as_json()}
+        if self.failure:
+            return EndpointStatus(self.name, "route", "failed", error=str(self.failure), details=details)
+        state: State = "ready" if self.ready else "unavailable"
+        return EndpointStatus(self.name, "route", state, self._contract, details=details)
 
 
 def _distance(route: str, target: str, user: str) -> float:
-    """Rendezvous hashing: the same in every process, and a new weight moves the fewest users."""
+    """Scores a target by rendezvous hashing, with which a new weight moves the fewest users."""
     digest = hashlib.blake2b(f"{route}\0{target}\0{user}".encode(errors="replace"), digest_size=6).digest()
     return -math.log((int.from_bytes(digest, "big") + 0.5) / 2**48)
 
 
 @dataclass(frozen=True, slots=True)
 class _Split:
+    """Draws a target for each request, by weight."""
+
     route: Route
     targets: list[tuple[Target, Target | None]]
-    """Each with its fallback."""
+    """Each target comes with its fallback."""
     bounds: list[float]
 
     def submit(self, reader: Reader, body: Any, reply_to: ReplyTo) -> None:
@@ -127,19 +128,16 @@ class _FallingBack(ReplyToWrapper):
             self.reply_to.reject(error)
 
 
-def _look(facts: Mapping[str, Any]) -> dict[str, str]:
-    """What a client can tell about a target once normalization has evened out dtypes and layouts."""
-    look = {}
-    for name, entry in facts["inputs"].items():
-        look[f"input '{name}'"] = _tensor_look(entry, True) if entry["kind"] == "tensor" else entry["kind"]
-    for name, entry in facts["outputs"].items():
-        look[f"output '{name}'"] = _tensor_look(entry, False)
+def _look(contract: Contract) -> dict[str, str]:
+    """Returns what a client can tell about a target once normalization has evened out dtypes and layouts."""
+    look = {f"output '{name}'": _tensor_look(spec, False) for name, spec in contract.outputs.items()}
+    for name, entry in contract.inputs.items():
+        look[f"input '{name}'"] = _tensor_look(entry.tensor, True) if entry.kind == "tensor" else entry.kind
     return look
 
 
-def _tensor_look(tensor: Mapping[str, Any], is_input: bool) -> str:
-    dims = [str(dim) if isinstance(dim, int) else "any" for dim in tensor["shape"]]
-    if is_input and (layout := tensor.get("layout", "")).endswith("C"):
+def _tensor_look(spec: TensorSpec, is_input: bool) -> str:
+    dims = [str(dim) if isinstance(dim, int) else "any" for dim in spec.shape]
+    if is_input and (layout := spec.layout or "").endswith("C"):
         dims.insert(layout.startswith("N"), dims.pop())
-    kind = "bytes" if tensor["dtype"] == "bytes" else "numbers"
-    return f"{kind} [{', '.join(dims)}]"
+    return f"{'bytes' if spec.dtype == 'bytes' else 'numbers'} [{', '.join(dims)}]"

@@ -9,8 +9,9 @@ from statistics import median
 from typing import Any
 
 from tensorgate.errors import GatewayError
+from tensorgate.interface.prepared import RequestMeta
 from tensorgate.interface.reader import Reader
-from tensorgate.runtime.requests import BatchResult, Endpoint, ReplyTo, ReplyToWrapper, RequestMeta
+from tensorgate.runtime.requests import BatchResult, Endpoint, ReplyTo, ReplyToWrapper
 from tensorgate.tensors.dtypes import Tensors, total_bytes
 from tensorgate.tensors.samples import Agreement
 
@@ -27,14 +28,14 @@ class Shadow:
         self.seconds: deque[tuple[float, float]] = deque(maxlen=1000)
 
     def follow(self, primary: Endpoint, reader: Reader, body: Any, reply_to: ReplyTo) -> ReplyTo:
-        """The copy is sent only after the client has its reply, and only while there is room."""
+        """Wraps `reply_to`, so that a copy is sent once the client has its reply, if there is room."""
         if self.in_flight >= _MAX_IN_FLIGHT or primary.backlogged:
             self.shed += 1
             return reply_to
         self.in_flight += 1
         return _Primary(reply_to, self, reader, body, time.perf_counter())
 
-    def describe(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, Any]:
         outputs = {
             name: {
                 "largest_difference": found.largest_difference
@@ -55,25 +56,29 @@ class Shadow:
 
 @dataclass(slots=True)
 class _Primary(ReplyToWrapper):
+    """Passes the route's own answer to the client, and then sends the copy."""
+
     shadow: Shadow
     reader: Reader
     body: Any
     started: float
 
-    def resolve(self, answer: BatchResult, form: RequestMeta, row: int) -> None:
+    def resolve(self, result: BatchResult, meta: RequestMeta, row: int) -> None:
         client = self.client
-        self.reply_to.resolve(answer, form, row)
+        self.reply_to.resolve(result, meta, row)
         now = time.perf_counter()
-        self.shadow.in_flight += 1
-        copy = _Copy(self.shadow, answer.select(form, row), now - self.started, now, client)
+        copy = _Copy(self.shadow, result.select(meta, row), now - self.started, now, client)
         asyncio.get_running_loop().call_soon(self.shadow.model.submit, self.reader, self.body, copy)
 
-    def __del__(self) -> None:  # a caller that has gone is dropped without a word
+    def reject(self, error: GatewayError) -> None:
         self.shadow.in_flight -= 1
+        self.reply_to.reject(error)
 
 
 @dataclass(slots=True)
 class _Copy:
+    """Receives the shadow's answer, and compares it."""
+
     shadow: Shadow
     expected: Tensors
     primary_seconds: float
@@ -83,8 +88,8 @@ class _Copy:
     gone = False
     trace = None
 
-    def resolve(self, answer: BatchResult, form: RequestMeta, row: int) -> None:
-        shadow, found = self.shadow, answer.select(form, row)
+    def resolve(self, result: BatchResult, meta: RequestMeta, row: int) -> None:
+        shadow, found = self.shadow, result.select(meta, row)
         shadow.in_flight -= 1
         shadow.compared += 1
         shadow.seconds.append((self.primary_seconds, time.perf_counter() - self.started))

@@ -1,15 +1,18 @@
-"""Batch while busy, and let only the guilty request fail."""
+"""Handing a model's waiting requests to its workers, a batch at a time."""
 
 import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from itertools import batched
+from typing import Any, Protocol
 
+from tensorgate import tuning
 from tensorgate.errors import (
+    ClientLeft,
     GatewayError,
     ModelFailed,
     Overloaded,
@@ -19,301 +22,198 @@ from tensorgate.errors import (
     WorkerDied,
 )
 from tensorgate.limits import full_queue
-from tensorgate.runtime.processes.pool import ModelPool
+from tensorgate.runtime.processes.pool import WorkerPool
 from tensorgate.runtime.processes.worker_process import NotStarted, Worker
-from tensorgate.runtime.requests import Job
-from tensorgate.runtime.scheduling.batch_sizing import MAX_BATCH_BYTES, BatchPolicy, BatchSizer
+from tensorgate.runtime.scheduling.batch_sizing import BatchPolicy, BatchSizer
+from tensorgate.runtime.scheduling.demand import Demand
+from tensorgate.runtime.scheduling.queue import Job, JobQueue
+from tensorgate.runtime.scheduling.retries import final_error, rerun_size
 from tensorgate.runtime.stats import ModelStats
+from tensorgate.tensors.batches import BatchBudget
 
 log = logging.getLogger(__name__)
 
-OTHER_ROWS = "the model returned another number of rows than it was given"
 
-_ALWAYS_QUEUED = 64
-_LONE_CLIENT_RUNS = 8
-_FEW_PARTS = 32
+class BatchHandler(Protocol):
+    """Knows what is in a model's jobs, which the scheduler does not."""
+
+    name: str
+    policy: BatchPolicy
+    stats: ModelStats
+
+    def call_for(self, jobs: Sequence[Any]) -> tuple[str, Sequence[Any]]:
+        """Returns the worker's method and the arguments that run a batch."""
+
+    def deliver(self, jobs: Sequence[Any], result: Any, worker: Worker) -> None: ...
+
+
+class Clock:
+    """The scheduler's only source of time, so that a test can supply its own."""
+
+    now = staticmethod(time.monotonic)
+
+    def call_later(self, seconds: float, callback: Callable[[], None]) -> None:
+        asyncio.get_running_loop().call_later(seconds, callback)
 
 
 @dataclass(slots=True)
 class Batch:
-    jobs: list[Job]
-    rows: int
+    jobs: Sequence[Job]
     after_death: bool = False
+    """A worker has died with these jobs before."""
 
 
 class Batcher:
     """An idle worker takes a request at once. What arrives meanwhile forms the next batch."""
 
-    def __init__(
-        self,
-        name: str,
-        pool: ModelPool,
-        policy: BatchPolicy,
-        call_for: Callable[[list[Job]], tuple[str, Any]],
-        deliver: Callable[[list[Job], Any, Worker], None],
-    ) -> None:
-        """`call_for` gives the worker's method and arguments for a batch, and `deliver` gets its result."""
-        self.policy = policy
-        self.queued = self.queued_bytes = self.running = 0
-        self.busy_seconds = 0.0
-        self.stats = ModelStats()
-        self.on_guilty: Callable[[Job, bool], None] = lambda job, is_proven: None
-        """Called for a request that ended a worker by itself. It is proven if it killed one twice."""
-        self._queue_changed = 0.0
-        self.runs = 0
-        self.overlaps = 0
-        """How many runs began with another request waiting or running."""
-        self.has_one_request = False
-        """All that waits or runs is a few parts of one request, such as the lines of a page."""
-        self._alone_in_a_row = 0
-        self._pace = BatchSizer(policy)
-        self._open: tuple[Worker, Batch] | None = None
-        """A running batch behind which another may be lined up."""
-        self._lined_up: tuple[Worker, Batch] | None = None
-        self._name = name
+    def __init__(self, pool: WorkerPool, handler: BatchHandler, clock: Clock | None = None) -> None:
         self.pool = pool
-        self._call_for = call_for
-        self._deliver = deliver
-        self._lanes: dict[Hashable, deque[Job]] = {}
+        self.policy = handler.policy
+        self.demand = Demand()
+        self.on_crash: Callable[[Any, bool], None] = lambda job, is_proven: None
+        """It is called for a job that ended a worker by itself, which is proven if it did so twice."""
+        self._clock = clock or Clock()
+        self.queue = JobQueue[Job](self._clock.now)
+        self._handler = handler
+        self._sizer = BatchSizer(self.policy)
         self._reruns: deque[Batch] = deque()
-        self._hold: asyncio.TimerHandle | None = None
+        self._is_holding = False
+        """The config's `max_wait_ms` is running."""
+        self._open: tuple[Worker, Batch] | None = None
+        """A running batch behind which another may be prefetched."""
+        self._prefetched: tuple[Worker, Batch, float] | None = None
         pool.on_change = self._dispatch
 
     @property
     def is_idle(self) -> bool:
-        return not (self.queued or self.running or self._reruns)
-
-    @property
-    def seconds_per_run(self) -> float:
-        return self.busy_seconds / max(self.runs, 1)
-
-    def expect_company(self) -> None:
-        """The next request may look alone, but others wait behind it where the batcher cannot see them."""
-        self._alone_in_a_row = 0
+        return not (self.queue.count or self.demand.running or self._reruns)
 
     def refusal(self, others: int = 0, other_bytes: int = 0) -> GatewayError | None:
-        """Why the queue takes no more, with `others` on their way to it."""
-        waiting = self.queued + others
-        if waiting > _ALWAYS_QUEUED and self._expected_wait(waiting) > self.policy.timeout:
-            limit = f"{self.policy.timeout:g} s of work (`timeout`)"
-            return Overloaded(f"the queue of model '{self._name}' is at its limit of {limit}")
-        return full_queue("model", self._name, waiting, self.queued_bytes + other_bytes)
+        """Returns why the queue takes no more, if it is full with `others` on their way to it."""
+        waiting, name, timeout = self.queue.count + others, self._handler.name, self.policy.timeout
+        if waiting > tuning.ALWAYS_QUEUED:
+            answered = max(self._handler.stats.requests, tuning.ALWAYS_QUEUED // 8)
+            if waiting * self.demand.busy_seconds / answered / max(self.pool.size, 1) > timeout:
+                limit = f"{timeout:g} s of work (`timeout`)"
+                return Overloaded(f"the queue of model '{name}' is at its limit of {limit}")
+        return full_queue("model", name, waiting, self.queue.size + other_bytes)
 
-    def _expected_wait(self, waiting: int) -> float:
-        return (
-            waiting
-            * self.busy_seconds
-            / max(self.stats.requests, _ALWAYS_QUEUED // 8)
-            / max(self.pool.size, 1)
-        )
-
-    def begin_request(self, parts: int) -> None:
-        """Comes before the first parts of a request that runs in several."""
-        self.has_one_request = parts <= _FEW_PARTS and self.is_idle
-
-    def add(self, *groups: list[Job], are_parts: bool = False) -> None:
-        """Queues jobs. Those of a group share one form."""
-        self._count_waiting()
-        self.has_one_request &= are_parts
-        if self.policy.max_wait and not self.queued and self._hold is None:
-            self._hold = asyncio.get_running_loop().call_later(self.policy.max_wait, self._end_hold)
+    def add(self, *groups: Sequence[Job], are_parts: bool = False) -> None:
+        """Queues jobs, and starts as many as there are idle workers for."""
+        self.demand.has_one_request &= are_parts
+        if self.policy.max_wait and not (self.queue.count or self._is_holding):
+            self._is_holding = True
+            self._clock.call_later(self.policy.max_wait, self._end_hold)
         for jobs in groups:
-            form = jobs[0].form
-            self._lanes.setdefault(form.key, deque()).extend(jobs)
-            self.queued += len(jobs)
-            self.queued_bytes += form.size * len(jobs)
+            self.queue.add(jobs)
         self._dispatch()
 
-    def withdraw(self, takes: Callable[[Job], bool]) -> None:
+    def withdraw(self, takes: Callable[[Any], bool]) -> None:
         """Offers every waiting job to `takes`, and keeps those that it declines."""
-        self._count_waiting()
-        # Answering a job may bring its caller's next one, so the queue is set aside meanwhile.
-        lanes, reruns, self._lanes, self._reruns = self._lanes, self._reruns, {}, deque()
-        self.queued = self.queued_bytes = 0
+        reruns, self._reruns = self._reruns, deque()
         for batch in reruns:
             if kept := [job for job in batch.jobs if not takes(job)]:
-                self._reruns.append(_batch_of(kept, batch.after_death))
-        for key, lane in lanes.items():
-            if kept := [job for job in lane if not takes(job)]:
-                self._lanes.setdefault(key, deque()).extendleft(reversed(kept))
-                self.queued += len(kept)
-                self.queued_bytes += sum(job.form.size for job in kept)
+                self._reruns.append(Batch(kept, batch.after_death))
+        self.queue.withdraw(takes)
 
     def reject_all(self, error: GatewayError) -> None:
-        def reject(job: Job) -> bool:
-            job.reply_to.reject(error)
-            return True
+        self.withdraw(partial(_reject, error))
 
-        self.withdraw(reject)
-
-    def stop_batching(self, reason: str = OTHER_ROWS) -> None:
+    def stop_batching(self, reason: str) -> None:
         if self.policy.max_rows:
-            log.error("[%s] batching is off from now on: %s; set `batch: false`", self._name, reason)
+            log.error("[%s] batching is off from now on: %s; set `batch: false`", self._handler.name, reason)
             self.policy.max_rows, self.policy.reason = 0, reason
 
-    def _count_waiting(self) -> None:
-        now = time.monotonic()
-        waiting = self.queued + len(self._lined_up[1].jobs) if self._lined_up else self.queued
-        self.stats.queue_seconds += waiting * (now - self._queue_changed)
-        self._queue_changed = now
-
     def _end_hold(self) -> None:
-        self._hold = None
+        self._is_holding = False
         self._dispatch()
 
     def _dispatch(self) -> None:
         if self.pool.failure:
-            self.reject_all(Unavailable(f"model '{self._name}' keeps failing to start"))
-        idle = self.pool.idle
-        while idle and (self._lanes or self._reruns) and (batch := self._next_batch(len(idle))):
+            self.reject_all(Unavailable(f"model '{self._handler.name}' keeps failing to start"))
+        idle, queue = self.pool.idle, self.queue
+        while idle and (queue.count or self._reruns) and (batch := self._next_batch(len(idle))):
             if batch.jobs:
-                self._run(idle.pop(), batch)
-        if self._open and self._lanes and not (idle or self._reruns):
-            self._line_up(*self._open)
-
-    def _line_up(self, worker: Worker, running: Batch) -> None:
-        """Hands a busy worker its next batch, so that it goes on without waiting for us."""
-        key, lane = next(iter(self._lanes.items()))
-        count = self._pace.to_line_up(lane[0].form, len(lane), len(running.jobs))
-        if count and not self.pool.is_claimed(worker) and (batch := self._take_from(key, count)).jobs:
-            self._open, self._lined_up = None, (worker, batch)
-            self._send(worker, batch)
+                self._send(worker := idle.pop(), batch)
+                self._begin(worker, batch)
+        if self._open and queue.count and not (idle or self._reruns):
+            self._prefetch(*self._open)
 
     def _next_batch(self, idle_workers: int) -> Batch | None:
         if self._reruns:
             batch = self._reruns.popleft()
-            return _batch_of([job for job in batch.jobs if not job.reply_to.gone], batch.after_death)
-        key, max_rows = next(iter(self._lanes)), self.policy.max_rows
-        if self._hold is not None and sum(job.form.rows for job in self._lanes[key]) < max_rows:
+            kept = [job for job in batch.jobs if not (job.reply_to.gone and _reject(ClientLeft(), job))]
+            return Batch(kept, batch.after_death)
+        waiting = self.queue.next_group
+        if self._is_holding and sum(job.rows for job in waiting) < self.policy.max_rows:
             return None
-        waiting, first = len(self._lanes[key]), self._lanes[key][0].form
-        least = -(-self.policy.parallel_rows // first.rows) if first.names and max_rows else 1
-        if 0 < self.running <= max_rows and waiting < least and len(self._lanes) == 1:
-            return None  # the running batch is about to end, and these are too few to pay for another
-        share = waiting if self.policy.max_wait else -(-waiting // min(idle_workers, waiting // least or 1))
-        return self._take_from(key, self._pace.cut(first, share))
+        return self._take(self._sizer.for_idle_worker(waiting, idle_workers))
 
-    def _take_from(self, key: Hashable, count: int) -> Batch:
-        lane = self._lanes.pop(key)
-        waiting = len(lane)
-        batch, size = _take(lane, count, self.policy.max_rows, self._pace.takes_newest(lane[0].reply_to.gone))
-        self._count_waiting()
-        self.queued -= waiting - len(lane)
-        self.queued_bytes -= size
-        if lane:
-            self._lanes[key] = lane  # at the back, so that every shape gets its turn
-        return batch
+    def _take(self, count: int) -> Batch:
+        newest_first = self._sizer.takes_newest(self.queue.next_group[0].reply_to.gone)
+        jobs = self.queue.take(count, BatchBudget(self.policy.max_rows, tuning.MAX_BATCH_BYTES), newest_first)
+        self._handler.stats.queue_seconds += self.queue.pop_waited_seconds()
+        return Batch(jobs)
 
-    def _run(self, worker: Worker, batch: Batch) -> None:
-        self._send(worker, batch)
-        self._begin(worker, batch)
+    def _prefetch(self, worker: Worker, running: Batch) -> None:
+        """Hands a busy worker its next batch, so that it goes on without waiting for the gateway."""
+        count = self._sizer.for_busy_worker(self.queue.next_group, len(running.jobs))
+        if count and not self.pool.is_claimed(worker) and (batch := self._take(count)).jobs:
+            self._open, self._prefetched = None, (worker, batch, self._clock.now())
+            self._send(worker, batch)
 
     def _begin(self, worker: Worker, batch: Batch) -> None:
         # Several workers cover each other's gaps, and a batch is better left for whichever is free first.
         is_only = len(self.pool.workers) == 1 and not batch.after_death
-        if is_only and self._pace.is_worth_lining_up(batch.jobs[0].form, len(batch.jobs)):
+        if is_only and self._sizer.is_worth_prefetching_behind(batch.jobs):
             self._open = worker, batch
 
     def _send(self, worker: Worker, batch: Batch) -> None:
-        self.running += len(batch.jobs)
-        self.runs += 1
-        is_alone = self.running + self.queued == 1 or self.has_one_request
-        self.overlaps += not is_alone
-        self._alone_in_a_row = self._alone_in_a_row + 1 if is_alone else 0
-        eager = self.policy.is_quick and self._alone_in_a_row > _LONE_CLIENT_RUNS
-        worker.call(
-            *self._call_for(batch.jobs), partial(self._done, worker, batch), self.policy.timeout, eager
-        )
+        self.demand.begin_run(len(batch.jobs), self.queue.count)
+        method, arguments = self._handler.call_for(batch.jobs)
+        busy_wait = self.policy.is_quick and self.demand.is_lone_client
+        worker.call(method, arguments, partial(self._done, worker, batch), self.policy.timeout, busy_wait)
 
     def _done(self, worker: Worker, batch: Batch, result: Any) -> None:
-        self.running -= len(batch.jobs)
+        jobs, policy, stats = batch.jobs, self.policy, self._handler.stats
+        self.demand.running -= len(jobs)
         if self._open and self._open[0] is worker:
             self._open = None
-        elif self._lined_up and self._lined_up[0] is worker:
-            self._count_waiting()
-            following, self._lined_up = self._lined_up[1], None
+        elif self._prefetched and self._prefetched[0] is worker:
+            (_, following, sent), self._prefetched = self._prefetched, None
+            stats.queue_seconds += len(following.jobs) * (self._clock.now() - sent)
             if worker.alive:
                 self._begin(worker, following)
         if isinstance(result, NotStarted):
             self._reruns.append(batch)
             self._dispatch()
-        elif isinstance(result, RowsMixed) or (
-            len(batch.jobs) > 1 and not self.policy.max_rows and self.policy.retry
-        ):
-            # The other batches that were under way when batching ended are no more to be trusted.
-            if isinstance(result, RowsMixed):
-                self.stop_batching(str(result))
-            self._reruns.extend(_batch_of([job], False) for job in batch.jobs)
-            self.pool.release(worker)
-        elif isinstance(result, Exception):
-            self._isolate(batch, result)
-            self.pool.release(worker)
-        elif (
-            len(batch.jobs) > 1
-            and type(result) is dict
-            and any(array.shape[:1] != (batch.rows,) for array in result.values())
-        ):
-            self.stop_batching()
-            self._isolate(batch, ModelFailed(OTHER_ROWS), 1)
-            self.pool.release(worker)
-        else:
-            self.busy_seconds += worker.seconds
-            self._pace.learn(batch.jobs[0].form, worker.seconds / len(batch.jobs))
-            stats = self.stats
-            stats.requests += len(batch.jobs)
-            stats.count_run(batch.rows)
-            stats.compute_seconds += worker.seconds * len(batch.jobs)
-            stats.last_run = time.time()
-            self.pool.release(worker, succeeded=True)  # first, so that it works while we reply
-            self._deliver(batch.jobs, result, worker)
-
-    def _isolate(self, batch: Batch, failure: Exception, part: int | None = None) -> None:
-        """Reruns a failed batch in halves, or one by one where each try costs a worker."""
-        error = failure if isinstance(failure, GatewayError) else ModelFailed(str(failure))
-        jobs, died = batch.jobs, isinstance(error, WorkerDied)
-        # A lone request gets a second chance only after a death, which may have come from outside.
-        if self.policy.retry and (len(jobs) > 1 or (died and not batch.after_death)):
-            part = 1 if died or isinstance(error, TimedOut) else part or (len(jobs) + 1) // 2
-            self._reruns.extend(_batch_of(jobs[at : at + part], died) for at in range(0, len(jobs), part))
             return
-        self.stats.failures += len(jobs)
+        if len(jobs) > 1 and not policy.max_rows and policy.retry:
+            result = RowsMixed(policy.reason)  # it was under way when batching proved wrong
+        if isinstance(result, Exception):
+            self._failed(batch, result if isinstance(result, GatewayError) else ModelFailed(str(result)))
+            self.pool.release(worker)
+            return
+        self.demand.busy_seconds += worker.seconds
+        self._sizer.learn(jobs[0].group, worker.seconds / len(jobs))
+        stats.count_run(len(jobs), sum([job.rows for job in jobs]), worker.seconds, time.time())
+        self.pool.release(worker, succeeded=True)  # first, so that it works while the replies are written
+        self._handler.deliver(jobs, result, worker)
+
+    def _failed(self, batch: Batch, error: GatewayError) -> None:
+        jobs, died = batch.jobs, isinstance(error, WorkerDied)
+        if isinstance(error, RowsMixed):
+            self.stop_batching(str(error))
+        if self.policy.retry and (size := rerun_size(error, len(jobs), batch.after_death)):
+            self._reruns.extend(Batch(part, died) for part in batched(jobs, size, strict=False))
+            return
+        self._handler.stats.failures += len(jobs)
         if len(jobs) == 1 and isinstance(error, WorkerDied | TimedOut):
-            self.on_guilty(jobs[0], died and batch.after_death)
-        if died:
-            error = WorkerDied("the worker died while it ran this request")
-        elif len(jobs) > 1 and error.status == 400:  # the message is about someone's data, perhaps another's
-            error = ModelFailed("a request in this batch was refused, and `retry` is off")
+            self.on_crash(jobs[0], died and batch.after_death)
         for job in jobs:
-            job.reply_to.reject(error if error.status == 400 else error.within(f"model '{self._name}'"))
+            job.reply_to.reject(final_error(error, len(jobs), self._handler.name))
 
 
-def _take(lane: deque[Job], share: int, max_rows: int, newest_first: bool) -> tuple[Batch, int]:
-    """Up to `share` jobs that fit one batch, and the bytes of all that have left the lane."""
-    form = lane[0].form
-    fits = share * form.rows <= max_rows and share * form.size <= MAX_BATCH_BYTES
-    if fits and share == len(lane):
-        jobs = [job for job in lane if job.form is form and not job.reply_to.gone]
-        if len(jobs) == share:
-            lane.clear()
-            return Batch(jobs, share * form.rows), share * form.size
-    take, put_back = (lane.pop, lane.append) if newest_first else (lane.popleft, lane.appendleft)
-    jobs, rows, size, dropped_size = [], 0, 0, 0
-    while lane and lane[0].reply_to.gone:
-        dropped_size += lane.popleft().form.size
-    for _ in range(min(share, len(lane))):
-        job = take()
-        form = job.form
-        if job.reply_to.gone:
-            dropped_size += form.size
-        elif jobs and (rows + form.rows > max_rows or size + form.size > MAX_BATCH_BYTES):
-            put_back(job)
-            break
-        else:
-            jobs.append(job)
-            rows += form.rows
-            size += form.size
-    return Batch(jobs, rows), size + dropped_size
-
-
-def _batch_of(jobs: list[Job], after_death: bool) -> Batch:
-    return Batch(jobs, sum(job.form.rows for job in jobs), after_death)
+def _reject(error: GatewayError, job: Job) -> bool:
+    job.reply_to.reject(error)
+    return True

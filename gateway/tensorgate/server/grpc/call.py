@@ -1,4 +1,4 @@
-"""One gRPC call, as its handler's way into the gateway and as the core's caller."""
+"""One gRPC call, which is its handler's way into the gateway and its request's `ReplyTo`."""
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
@@ -6,12 +6,10 @@ from copy import copy
 from typing import Any
 
 from tensorgate.errors import BadRequest, ClientLeft, GatewayError
-from tensorgate.observe.request_record import RecordingOptions, refuse
-from tensorgate.protocols.grpc import Method
-from tensorgate.protocols.responder import Responder
+from tensorgate.protocols.responder import Responder, WireFormat
 from tensorgate.runtime.gateway import Gateway
-from tensorgate.runtime.requests import Admission
 from tensorgate.server.access import Access
+from tensorgate.server.admission import Admission, Admitted
 from tensorgate.server.grpc.coalescer import CallCoalescer
 from tensorgate.server.grpc.messages import MessageReceiver
 from tensorgate.server.header_cache import HeaderCache
@@ -25,10 +23,11 @@ class Port:
     ) -> None:
         self.gateway = gateway
         self.access = access
+        self.admission = Admission(gateway, access)
         self.service = service
         self.coalescer = CallCoalescer()
         self.create_future = asyncio.get_running_loop().create_future
-        self.admitted = HeaderCache[tuple[Admission, RecordingOptions]](gateway)
+        self.admitted = HeaderCache[Admitted](gateway)
         self.with_keys = HeaderCache[None](gateway)
         self.receiver = receiver
 
@@ -47,14 +46,14 @@ class GrpcCall(Responder):
         return {key: value for key, value in self._metadata if isinstance(value, str)}
 
     def check_key(self, protocol: str | None = None) -> None:
-        """Comes before any message is read. With a `protocol`, a refusal counts as a predict request's."""
+        """Checks the key before any message is read. With a `protocol`, a refusal is counted under it."""
         if self._metadata not in self._port.with_keys:
             headers = self._headers
             try:
                 self._port.access.check(headers)
             except GatewayError as error:
                 if protocol:
-                    self._tell(refuse(self.gateway.observer.watch("", protocol, headers), error))
+                    self._tell(self._port.admission.refuse(protocol, "", headers, error))
                 raise
             self._port.with_keys.keep(self._metadata, headers, None)
 
@@ -75,26 +74,24 @@ class GrpcCall(Responder):
         self._port.access.check_admin(self._headers)
         await self.gateway.manage(action, name, parameters)
 
-    def predict(self, name: str, version: str | None, method: Method, body: bytes) -> asyncio.Future[bytes]:
-        asked = (self._metadata, name, version, method.protocol)
-        admission, watch = self._port.admitted.get(asked) or self._admit_anew(asked, name, version, method)
-        self.writer, self._key_name = method, admission.key_name
-        self._reply: asyncio.Future[bytes] = self._port.create_future()  # cancelled with the call
-        self.arrive(watch)
-        self._port.coalescer.submit(admission.target, method.reader, body, self)
+    def predict(
+        self, name: str, version: str | None, protocol: str, wire: WireFormat, body: bytes
+    ) -> asyncio.Future[bytes]:
+        port, asked = self._port, (self._metadata, name, version, protocol)
+        if (admitted := port.admitted.get(asked)) is None:
+            headers = self._headers
+            try:
+                admitted = port.admitted.keep(
+                    asked, headers, port.admission.admit(protocol, name, version, headers)
+                )
+            except GatewayError as error:
+                self._tell(port.admission.refuse(protocol, name, headers, error))
+                raise
+        self.wire, self._key_name = wire, admitted.key_name
+        self._reply: asyncio.Future[bytes] = port.create_future()  # cancelled with the call
+        self.begin(admitted.recording)
+        port.coalescer.submit(admitted.target, wire.reader, body, self)
         return self._reply
-
-    def _admit_anew(
-        self, asked: Any, name: str, version: str | None, method: Method
-    ) -> tuple[Admission, RecordingOptions]:
-        headers = self._headers
-        watch = self.gateway.observer.watch(name, method.protocol, headers)
-        try:
-            found = self._port.access.admit(name, version, headers), watch
-        except GatewayError as error:
-            self._tell(refuse(watch, error))
-            raise
-        return self._port.admitted.keep(asked, headers, found)
 
     @property
     def gone(self) -> bool:
@@ -107,16 +104,16 @@ class GrpcCall(Responder):
 
     def reject(self, error: GatewayError) -> None:
         if not self.gone:
-            self._tell(self.leave(error))
+            self._tell(self.end(error))
             # One error may be many calls', and raising it adds to its traceback.
             self._reply.set_exception(copy(error))
 
     def abandon(self) -> None:
-        self.leave(ClientLeft())
+        self.end(ClientLeft())
 
     def send_written(self, reply: bytes) -> None:
         if not self._reply.done():
-            self._tell(self.leave())
+            self._tell(self.end())
             self._reply.set_result(reply)
 
     send_plain = send_written

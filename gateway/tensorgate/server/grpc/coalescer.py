@@ -6,17 +6,13 @@ Taken singly, each would pay for a reading and a run of its own, and that cost i
 import asyncio
 from time import perf_counter
 
+from tensorgate import tuning
 from tensorgate.interface.reader import Reader
 from tensorgate.runtime.requests import ReplyTo, Target
 
-_HOLD_SECONDS = 0.002
-_DRY_SECONDS = 0.0006
-_REST_SECONDS = 0.1
-_MAX_HELD_BYTES = 16 << 10
-
 
 class CallCoalescer:
-    """It holds calls only while they keep coming. A lone client's, and large ones, never wait."""
+    """Holds gRPC calls for a moment while they keep coming. A lone client's and large ones never wait."""
 
     def __init__(self) -> None:
         self.unanswered = 0
@@ -28,16 +24,16 @@ class CallCoalescer:
     def submit(self, target: Target, reader: Reader, body: bytes, reply_to: ReplyTo) -> None:
         now = self._latest = perf_counter()
         is_crowded = self._held or self._is_flowing or (self.unanswered > 1 and now > self._resting_until)
-        if not is_crowded or len(body) > _MAX_HELD_BYTES:
+        if not is_crowded or len(body) > tuning.COALESCE_BYTES:
             target.submit(reader, body, reply_to)
             return
         if not self._held:
-            self._call_later(_HOLD_SECONDS, self._release)
+            self._call_later(tuning.COALESCE_SECONDS, self._release)
         self._held.append((target, reader, body, reply_to))
 
     def _release(self) -> None:
         held, self._held, now = self._held, [], perf_counter()
-        self._is_flowing = now - self._latest < _DRY_SECONDS
-        self._resting_until = now + _REST_SECONDS / len(held) ** 2
+        self._is_flowing = now - self._latest < tuning.COALESCE_DRY_SECONDS
+        self._resting_until = now + tuning.COALESCE_REST_SECONDS / len(held) ** 2
         for target, reader, body, reply_to in held:
             target.submit(reader, body, reply_to)

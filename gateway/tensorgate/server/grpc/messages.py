@@ -23,7 +23,7 @@ Task = asyncio.Task[Any]
 
 
 class MessageReceiver:
-    """grpcio does not say how much of a message has come, so the gateway's growth stands in for that."""
+    """Receives messages. grpcio hides how much of one has come, so the gateway's growth stands for that."""
 
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
@@ -35,7 +35,7 @@ class MessageReceiver:
         self._inflating = asyncio.Semaphore(_LARGE_INFLATIONS_AT_ONCE)
 
     async def receive(self, context: Any, is_stream: bool = False) -> bytes | None:
-        """The call's next message, or None after its last."""
+        """Returns the call's next message, or None after its last."""
         task = asyncio.current_task()
         assert task is not None
         self._waiting[task] = monotonic(), is_stream
@@ -56,7 +56,7 @@ class MessageReceiver:
             self._waiting.pop(task, None)
 
     async def _inflated(self, body: bytes) -> bytes:
-        """grpcio would inflate any number at once, each as soon as it has come."""
+        """Decompresses a message, a few at a time. grpcio would inflate any number at once."""
         limit = int(self._gateway.config.server.max_body)
         if (plain := inflate_small(body, limit)) is not None:
             return plain

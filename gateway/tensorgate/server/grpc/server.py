@@ -2,10 +2,7 @@
 
 import asyncio
 import inspect
-import os
-import sys
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import grpc
@@ -44,7 +41,7 @@ POOL.AddSerializedFile(health_pb2.DESCRIPTOR.serialized_pb)
 
 
 async def _health(call: GrpcCall) -> Callable[[], bytes]:
-    """What gives the status of the gateway, or of the model that the message names as its service.
+    """Returns what gives the status of the gateway, or of the model that the message names as its service.
 
     A probe has no key, so its message is not read. It learns the gateway's status, and no model's name.
     """
@@ -95,19 +92,6 @@ def _parse(kind: Any, body: bytes) -> Any:
     raise BadRequest(f"the body is not a {kind.__name__} message")
 
 
-@contextmanager
-def _new_threads_wait_their_turn() -> Iterator[None]:
-    """A call passes through three threads, and a fifth is lost if each pushes another off its core."""
-    if sys.platform != "linux" or os.sched_getscheduler(0) != os.SCHED_OTHER:
-        yield
-        return
-    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))  # a new thread takes its maker's policy
-    try:
-        yield
-    finally:
-        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
-
-
 def _status_of(error: Exception) -> tuple[Any, str]:
     failure = as_gateway_error(error)
     error.__traceback__ = None  # its frames hold the message, and the call's future holds it
@@ -121,7 +105,7 @@ def _full_name(service: Service) -> str:
 async def start_grpc(
     gateway: Gateway, access: Access, receiver: MessageReceiver, port: int, service: str | None
 ) -> tuple[Any, int]:
-    """A running server, and its port. Raises `RuntimeError` if the port cannot be had."""
+    """Starts a server and returns it with its port, or raises `RuntimeError` if the port is taken."""
     config = gateway.config.server
     options = {
         "grpc.max_receive_message_length": min(int(config.max_body), 2**31 - 1),
@@ -134,8 +118,7 @@ async def start_grpc(
         "grpc.so_reuseport": 0,
         "grpc.enable_channelz": 0,
     }
-    with _new_threads_wait_their_turn():
-        server = grpc.aio.server(options=list(options.items()))
+    server = grpc.aio.server(options=list(options.items()))
     shared = Port(gateway, access, receiver, service)
     coalescer = shared.coalescer
 
@@ -195,6 +178,5 @@ async def start_grpc(
         port = server.add_secure_port(address, credentials)
     else:
         port = server.add_insecure_port(address)
-    with _new_threads_wait_their_turn():
-        await server.start()
+    await server.start()
     return server, port

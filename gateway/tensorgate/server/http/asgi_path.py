@@ -1,4 +1,4 @@
-"""uvicorn's HTTP protocol, for the requests that the short lane does not take."""
+"""uvicorn's HTTP protocol, for the requests that the fast path does not take."""
 
 from typing import Any, Protocol
 
@@ -47,7 +47,7 @@ class AsgiPath(HttpToolsProtocol):
                 data = self._without_upgrade() + data[upgrade.args[0] :]
 
     def _without_upgrade(self) -> bytes:
-        """The head to parse again. After an offer of HTTP/2, httptools does not read the body."""
+        """Returns the head to parse again. After an offer of HTTP/2, httptools does not read the body."""
         line = b"%b %b HTTP/%b" % (
             self.parser.get_method(),
             self.url,
@@ -106,7 +106,7 @@ class AsgiPath(HttpToolsProtocol):
         return True
 
     def end_input(self) -> None:
-        """No further request can be read. The whole ones are answered in order before the close."""
+        """Notes that no further request can be read. The whole ones are answered before the close."""
         self._has_ended = True
         if self.in_message and not self.in_head:
             if self.pipeline:

@@ -20,12 +20,12 @@ _OWN_FILES = 256
 class LimitedConnection(Protocol):
     @property
     def is_held_up(self) -> bool:
-        """We have stopped reading from it, so its pace is not its own."""
+        """Whether the gateway has stopped reading from it, so that its slowness is not its own."""
 
     def reject_connection(self, error: GatewayError) -> None: ...
 
     def close_if_idle(self) -> None:
-        """If it has done nothing since the last call."""
+        """Closes the connection if it has done nothing since the last call."""
 
 
 @dataclass(slots=True)
@@ -36,7 +36,7 @@ class _Arrival:
 
 
 class ConnectionLimits:
-    """A request that arrives in one read, as most do, never comes here."""
+    """Tracks connections and the requests that are arriving. One that comes in one read costs nothing."""
 
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway

@@ -1,4 +1,4 @@
-"""The short lane: predict requests go from the socket to the core with no ASGI task.
+"""The fast path: predict requests go from the socket to the runtime with no ASGI task.
 
 It takes only plain requests that are already admitted. Everything else, from a chunked body to a
 refused key, goes to uvicorn's own parser and the ASGI app, on the same connection.
@@ -14,7 +14,7 @@ from uvicorn.protocols.http.httptools_impl import STATUS_LINE
 from tensorgate.errors import ClientLeft, GatewayError, OutOfMemory
 from tensorgate.limits import MAX_HEAD_BYTES
 from tensorgate.observe.request_record import new_id
-from tensorgate.protocols.http import HttpResponder
+from tensorgate.protocols.http import HttpResponder, write_error
 from tensorgate.server.http.asgi_path import AsgiPath, head_too_large
 from tensorgate.server.http.connection_limits import ConnectionLimits
 from tensorgate.server.http.half_close import HalfClosed
@@ -32,7 +32,7 @@ _LINGER_SECONDS = 1
 
 
 class FastPathProtocol(AsgiPath):
-    """What uvicorn makes for a connection. It hands the socket to a `_Connection`, and is fed by that."""
+    """The protocol that uvicorn makes for a connection. It hands the socket to an `HttpConnection`."""
 
     def __init__(self, head_parser: HeadParser, limits: ConnectionLimits, **uvicorn: Any) -> None:
         super().__init__(**uvicorn)
@@ -41,17 +41,17 @@ class FastPathProtocol(AsgiPath):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.owner = connection = _Connection(self, self._head_parser, self._limits, transport)
+        self.owner = connection = HttpConnection(self, self._head_parser, self._limits, transport)
         transport.set_protocol(connection)
         self._limits.enter(connection)
 
 
-class _Connection(asyncio.Protocol, HttpResponder):
-    """The transport's protocol, and the caller for its one request in flight."""
+class HttpConnection(asyncio.Protocol, HttpResponder):
+    """One client's connection. It receives the socket's bytes, and answers its one request in flight."""
 
     __slots__ = (
         *("_backlog", "_chunks", "_closing", "_has_ended", "_head_parser", "_known", "_missing", "_ok_json"),
-        *("_replies", "_server", "_special", "_state", "_unsent", "_uvicorn", "_write"),
+        *("_replies", "_server", "_needs_slow_reply", "_state", "_unsent", "_uvicorn", "_write"),
         *("active", "limits", "transport"),
     )
 
@@ -62,13 +62,13 @@ class _Connection(asyncio.Protocol, HttpResponder):
         limits: ConnectionLimits,
         transport: asyncio.Transport,
     ) -> None:
-        HttpResponder.__init__(self, uvicorn.client, head_parser.codecs)
+        HttpResponder.__init__(self, uvicorn.client, head_parser.admission.gateway.codecs)
         self.limits = limits
         self.transport = transport
         self.active = True
         self._uvicorn = uvicorn
         self._server = uvicorn.server_state
-        """Its one default header is the Date."""
+        """uvicorn's shared state, whose one default header is the Date."""
         self._head_parser = head_parser
         self._known = head_parser.known
         self._write = transport.write
@@ -77,7 +77,7 @@ class _Connection(asyncio.Protocol, HttpResponder):
         self._chunks: list[bytes] = []
         self._missing = self._unsent = self._replies = 0
         self._backlog = bytearray()
-        self._special = False
+        self._needs_slow_reply = False
         """Something other than waiting for the next request follows the current reply."""
         self._closing = False
         self._has_ended = False
@@ -87,16 +87,16 @@ class _Connection(asyncio.Protocol, HttpResponder):
         if self._state and not self._is_free_after(data):
             return
         head, separator, body = data.partition(b"\r\n\r\n")
-        meaning = (self._known.get(head) or self._head_parser.read(head)) if separator else None
-        if meaning is None:
+        parsed = (self._known.get(head) or self._head_parser.parse(head)) if separator else None
+        if parsed is None:
             self._state = _ASGI
             self._feed_uvicorn(data)
             return
-        plan, size = meaning
-        self.plan, self.writer = plan, plan.wire
+        plan, size = parsed
+        self.plan, self.wire = plan, plan.wire
         if len(body) == size:
             self._state = _ANSWERING
-            self.arrive(plan.watch)
+            self.begin(plan.recording)
             plan.target.submit(plan.reader, body, self)
         elif size - len(body) > _MAX_COPIED_BYTES:
             self._state = _BODY
@@ -150,9 +150,9 @@ class _Connection(asyncio.Protocol, HttpResponder):
     def submit(self, body: bytes | memoryview) -> None:
         self._state = _ANSWERING
         self.limits.arrived(self)
-        self.arrive(self.plan.watch)
+        self.begin(self.plan.recording)
         try:
-            self._head_parser.access.check_again(self.plan.key_name)
+            self._head_parser.admission.access.check_again(self.plan.key_name)
         except GatewayError as error:
             self.reject(error)
         else:
@@ -162,13 +162,13 @@ class _Connection(asyncio.Protocol, HttpResponder):
         self.limits.arrived(self)
 
     def _keep_for_later(self, data: bytes) -> None:
-        self._special = True
+        self._needs_slow_reply = True
         self._backlog += data
         if len(self._backlog) > _MAX_BACKLOG_BYTES:
             self._uvicorn.flow.pause_reading()
 
     def send_plain(self, body: bytes) -> None:
-        if self._special or len(body) > _MAX_COPIED_BYTES or not self.watch.is_plain:
+        if self._needs_slow_reply or len(body) > _MAX_COPIED_BYTES or not self.recording.is_plain:
             super().send_plain(body)
         else:
             self._state = _IDLE
@@ -204,7 +204,7 @@ class _Connection(asyncio.Protocol, HttpResponder):
             return
         data = bytes(self._backlog)
         self._backlog.clear()
-        self._state, self._special = _IDLE, self._has_ended
+        self._state, self._needs_slow_reply = _IDLE, self._has_ended
         self._uvicorn.flow.resume_reading()
         if data:
             self.data_received(data)
@@ -212,7 +212,7 @@ class _Connection(asyncio.Protocol, HttpResponder):
             self._end_input()
 
     def close_after_reply(self) -> bool:
-        self._closing = self._special = True
+        self._closing = self._needs_slow_reply = True
         return self._state in (_BODY, _ANSWERING)
 
     @property
@@ -226,7 +226,10 @@ class _Connection(asyncio.Protocol, HttpResponder):
         self._chunks.clear()
         self.limits.arrived(self)
         self.transport.set_protocol(self)
-        self._write_reply(*self._head_parser.refuse(error))
+        status, headers, body = write_error(error)
+        self._write_reply(
+            status, {**headers, **self._head_parser.admission.refuse("http", "", {}, error)}, body
+        )
         self._uvicorn.disconnect()  # the app must not answer after us
         self._uvicorn.flow.resume_reading()
         if self.transport.can_write_eof():
@@ -242,7 +245,7 @@ class _Connection(asyncio.Protocol, HttpResponder):
 
     def pause_writing(self) -> None:
         self._uvicorn.pause_writing()
-        self._special = True
+        self._needs_slow_reply = True
         if self._state == _IDLE:
             self._state = _STALLED
 
@@ -254,7 +257,7 @@ class _Connection(asyncio.Protocol, HttpResponder):
         """Returns whether the connection stays open, for replies that are still due."""
         if self._has_ended:
             return True
-        self._has_ended = self._special = True
+        self._has_ended = self._needs_slow_reply = True
         running = self._uvicorn.running if self._state == _ASGI else None
         # TLS has no half-close in asyncio.
         if not self.transport.can_write_eof() or not self._end_input():
@@ -276,18 +279,18 @@ class _Connection(asyncio.Protocol, HttpResponder):
         return not self.transport.is_closing() and self._state != _LEAVING
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self.gone = self._special = True
+        self.gone = self._needs_slow_reply = True
         self._chunks.clear()
         self.limits.leave(self)
         if self.started:
-            self.leave(ClientLeft())
+            self.end(ClientLeft())
         self._uvicorn.connection_lost(exc)
 
 
 class _LargeBody(asyncio.BufferedProtocol):
     """Stands in for a connection while the kernel copies the rest of a body straight into its buffer."""
 
-    def __init__(self, connection: _Connection, start: bytes, size: int) -> None:
+    def __init__(self, connection: HttpConnection, start: bytes, size: int) -> None:
         self._connection = connection
         self._body = np.empty(size, np.uint8).data  # takes no memory until the bytes really come
         self._body[: len(start)] = start

@@ -9,21 +9,19 @@ from starlette.routing import Route
 
 from tensorgate.errors import ClientLeft, GatewayError, NotFound, without_paths
 from tensorgate.extras import missing_extra
-from tensorgate.observe.request_record import refuse
-from tensorgate.protocols.dialects import find_dialect, plan_request, receive_body
+from tensorgate.protocols.dialects import find_dialect, receive_body
 from tensorgate.protocols.http import Dialect, Headers, HttpResponder, RequestPlan
-from tensorgate.runtime.gateway import Gateway
 from tensorgate.runtime.processes.codec_pool import CodecPool
-from tensorgate.server.access import Access
+from tensorgate.server.admission import Admission
 
 PADDLE_CPP_PATH = "/GeneralModelService/inference"
 
 
-class _AwaitedExchange(HttpResponder):
+class _AsgiResponder(HttpResponder):
     def __init__(self, plan: RequestPlan, peer: tuple[str, int] | None, codecs: CodecPool) -> None:
         super().__init__(peer, codecs)
-        self.plan, self.writer = plan, plan.wire
-        self.arrive(plan.watch)
+        self.plan, self.wire = plan, plan.wire
+        self.begin(plan.recording)
         self.response: asyncio.Future[Response] = asyncio.get_running_loop().create_future()
 
     def send(self, status: int, headers: Headers, body: bytes) -> None:
@@ -32,11 +30,12 @@ class _AwaitedExchange(HttpResponder):
 
     def abandon(self, _: object = None) -> None:
         self.gone = True
-        self.send(ClientLeft.status, self.leave(ClientLeft()), b"")
+        self.send(ClientLeft.status, self.end(ClientLeft()), b"")
 
 
-def predict_route(gateway: Gateway, access: Access) -> Route:
-    """It matches every path, so it goes last."""
+def predict_route(admission: Admission) -> Route:
+    """Returns the route of predict requests. It matches every path, so it goes last."""
+    gateway, access = admission.gateway, admission.access
 
     def resolve(request: Request) -> tuple[Dialect, str, str | None]:
         path = "/" + request.path_params["path"]
@@ -60,26 +59,26 @@ def predict_route(gateway: Gateway, access: Access) -> Route:
             raise HTTPException(405, headers={"allow": "POST"}) if known else HTTPException(404)
         try:
             query = request.scope["query_string"].decode("latin-1")
-            admission = access.admit(name, version, request.headers)
-            plan = plan_request(gateway, name, admission, dialect, query, request.headers)
-            return await _exchange(gateway, access, plan, request)
+            plan = admission.admit_http(dialect, name, version, query, request.headers)
+            body = await receive_body(gateway, request)
+            access.check_again(plan.key_name)
         except GatewayError as error:
             status, headers, body = dialect.write_error(error)
-            watch = gateway.observer.watch(name, dialect.name, request.headers)
-            return Response(body, status, {**headers, **refuse(watch, error)})
+            return Response(
+                body, status, {**headers, **admission.refuse(dialect.name, name, request.headers, error)}
+            )
+        return await _answer(request, plan, body, gateway.codecs)
 
     return Route("/{path:path}", predict, methods=["POST", "GET", "PUT", "DELETE", "PATCH"])
 
 
-async def _exchange(gateway: Gateway, access: Access, plan: RequestPlan, request: Request) -> Response:
-    body = await receive_body(gateway, request)
-    access.check_again(plan.key_name)
-    exchange = _AwaitedExchange(plan, request.client, gateway.codecs)
+async def _answer(request: Request, plan: RequestPlan, body: bytes, codecs: CodecPool) -> Response:
+    responder = _AsgiResponder(plan, request.client, codecs)
     # After the body, the only message left to receive is the disconnect.
     disconnect = asyncio.ensure_future(request.receive())
-    disconnect.add_done_callback(exchange.abandon)
+    disconnect.add_done_callback(responder.abandon)
     try:
-        plan.target.submit(plan.reader, body, exchange)
-        return await exchange.response
+        plan.target.submit(plan.reader, body, responder)
+        return await responder.response
     finally:
         disconnect.cancel()

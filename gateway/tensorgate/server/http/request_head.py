@@ -1,15 +1,13 @@
-"""Which request heads the short lane may take, and what they mean."""
+"""Which requests the fast path may take, judged by their line and headers."""
 
 from contextlib import suppress
 
 import httptools
 
 from tensorgate.errors import GatewayError
-from tensorgate.observe.request_record import refuse
-from tensorgate.protocols.dialects import find_dialect, plan_request
-from tensorgate.protocols.http import Headers, RequestPlan, write_error
-from tensorgate.runtime.gateway import Gateway
-from tensorgate.server.access import Access
+from tensorgate.protocols.dialects import find_dialect
+from tensorgate.protocols.http import RequestPlan
+from tensorgate.server.admission import Admission
 from tensorgate.server.header_cache import HeaderCache
 from tensorgate.server.http.predict_route import PADDLE_CPP_PATH
 
@@ -18,16 +16,14 @@ _FOR_UVICORN = {"transfer-encoding", "expect", "origin"}
 
 
 class HeadParser:
-    """A head's meaning depends on its bytes alone."""
+    """Parses and admits request heads for the fast path. A head's plan depends on its bytes alone."""
 
-    def __init__(self, gateway: Gateway, access: Access) -> None:
-        self.known = HeaderCache[tuple[RequestPlan, int]](gateway)
-        self._gateway = gateway
-        self.access = access
-        self.codecs = gateway.codecs
+    def __init__(self, admission: Admission) -> None:
+        self.admission = admission
+        self.known = HeaderCache[tuple[RequestPlan, int]](admission.gateway)
 
-    def read(self, head: bytes) -> tuple[RequestPlan, int] | None:
-        """The plan and body size of a plain, admitted predict request. All else is for the ASGI app."""
+    def parse(self, head: bytes) -> tuple[RequestPlan, int] | None:
+        """Returns the plan and body size of a plain, admitted predict request, and None for all else."""
         if len(head) > _MAX_HEAD_BYTES or not head.startswith(b"POST /"):
             return None
         request = _Head()
@@ -42,18 +38,12 @@ class HeadParser:
             headers = request.headers
             if not (match and request.plain and "content-length" in headers) or headers.keys() & _FOR_UVICORN:
                 return None
-            admission = self.access.admit(match[1], match[2], headers)
-            plan = plan_request(self._gateway, match[1], admission, match[0], query, headers)
+            plan = self.admission.admit_http(*match, query, headers)
         except httptools.HttpParserError, UnicodeDecodeError, GatewayError:
             return None
         finally:
             del request.parser
         return self.known.keep(head, headers, (plan, int(headers["content-length"])))
-
-    def refuse(self, error: GatewayError) -> tuple[int, Headers, bytes]:
-        """The reply to a connection whose request never became whole."""
-        status, headers, body = write_error(error)
-        return status, {**headers, **refuse(self._gateway.observer.watch("", "http", {}), error)}, body
 
 
 class _Head:

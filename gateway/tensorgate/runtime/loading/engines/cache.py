@@ -12,12 +12,12 @@ from tensorgate.cache.entries import entry_for
 from tensorgate.runner import ModelSource
 from tensorgate.runtime.loading.model_files import digest_of
 
-_LAYOUT = 2
+_LAYOUT = 3
 _VERSIONS = "import sys, importlib.metadata as m; print(*map(m.version, sys.argv[1:]))"
 
 
 def folder_for(source: ModelSource, files: list[Path], settings: Any) -> Path:
-    """Timings hold for one kind of CPU, so that is part of the key."""
+    """Returns a conversion's folder. Timings hold for one kind of CPU, so that is part of the key."""
     described = [
         _LAYOUT,
         settings,
@@ -46,6 +46,6 @@ def installed_version(python: str, package: str) -> str:
 
 
 def _cpu() -> str:
-    facts = Path("/proc/cpuinfo")
-    lines = facts.read_text().splitlines() if facts.exists() else []
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
     return next((line for line in lines if line.startswith("model name")), platform.machine())

@@ -5,7 +5,8 @@ import json
 import logging
 import math
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -22,23 +23,25 @@ from tensorgate.registry import Registry
 from tensorgate.runner import ModelSource
 from tensorgate.runtime.environments.interpreters import interpreter_for, interpreter_with
 from tensorgate.runtime.loading.engines import cache, parity
-from tensorgate.runtime.loading.engines.trial_worker import trial_worker
-from tensorgate.runtime.loading.launch import LaunchPlan, place
-from tensorgate.runtime.processes.pool import LOAD_SECONDS
+from tensorgate.runtime.loading.launch import LaunchPlan, plan_launch
+from tensorgate.runtime.loading.sample_runs import SampleRunner
+from tensorgate.runtime.processes.model_pool import LOAD_SECONDS, ModelPool
 from tensorgate.runtime.processes.worker_process import Launch, Worker
+from tensorgate.runtime.status import EngineChoice
+from tensorgate.tensors.spec import Signature
 
 log = logging.getLogger(__name__)
 
 _CONVERTED = "tensorgate.worker.converted"
 _NOT_INSTALLED = "the converter could not be installed"
 _RECORD = "record.json"
+_RUN_SECONDS = 60
 
 
 @dataclass(frozen=True)
 class Choice:
     plan: LaunchPlan
-    facts: dict[str, Any]
-    """What clients are told about its engine."""
+    engine: EngineChoice
     data_files: Sequence[str] = ()
     """What a script read as it was converted."""
 
@@ -62,12 +65,12 @@ class Chooser:
         # Which files a script takes its weights from shows only once it has run.
         if (data := await asyncio.to_thread(cache.digests_of, record["data"])) != record["data"]:
             folder, record = await self._record(engines, [*settings, data])
-        facts = record["facts"]
-        if facts["name"] not in engines:
-            return Choice(await self._native(), facts)
-        engine, target = engines[facts["name"]], folder / record["format"]
+        chosen = record["engine"]
+        if chosen["name"] not in engines:
+            return Choice(await self._native(), chosen)
+        engine, target = engines[chosen["name"]], folder / record["format"]
         plan = await self._converted(engine, target, record["signature"], record["accepted"])
-        return Choice(plan, facts, list(record["data"]))
+        return Choice(plan, chosen, list(record["data"]))
 
     async def _record(self, engines: Mapping[str, Backend], settings: Any) -> tuple[Path, dict[str, Any]]:
         files = await asyncio.to_thread(self.backend.files, self.source)
@@ -112,7 +115,7 @@ class Chooser:
             if self.source.precision in self.backend.precisions
             else replace(self.source, precision="f32")
         )
-        return await place(self.name, self.config, self.backend, source, self.environ)
+        return await plan_launch(self.name, self.config, self.backend, source, self.environ)
 
     async def _converted(self, engine: Backend, folder: Path, signature: Any, accepted: Any) -> LaunchPlan:
         precision = self.source.precision if self.source.precision in engine.precisions else "f32"
@@ -121,7 +124,7 @@ class Chooser:
             folder, threads=self.source.threads, precision=precision, converted=True, memo=memo
         )
         config = self.config.model_copy(update={"environment": EnvironmentConfig()})
-        plan = await place(self.name, config, engine, source, self.environ)
+        plan = await plan_launch(self.name, config, engine, source, self.environ)
         return replace(plan, runner=f"{_CONVERTED}:ConvertedRunner")
 
     async def _hold_contest(self, engines: Mapping[str, Backend], folder: Path) -> None:
@@ -133,18 +136,17 @@ class Chooser:
             if other.name != record.get("format"):
                 shutil.rmtree(other)
         # Staying on the framework for want of a converter is no verdict: the next load tries again.
-        reasons = record["facts"]["passed_over"].values()
+        reasons = record["engine"]["passed_over"].values()
         is_final = "format" in record or not any(_NOT_INSTALLED in reason for reason in reasons)
         (folder / (_RECORD if is_final else "provisional.json")).write_text(json.dumps(record))
 
     async def _contest(self, engines: Mapping[str, Backend], folder: Path) -> dict[str, Any]:
         passed_over: dict[str, str] = {}
         entries: list[dict[str, Any]] = []
-        async with trial_worker(await self._native()) as framework:
-            signature = framework.signature
-            data = await asyncio.to_thread(cache.digests_of, await framework.ask("data_files"))
+        async with _on_trial(await self._native()) as (framework, signature):
+            data = await asyncio.to_thread(cache.digests_of, await framework.pool.ask("data_files"))
             try:
-                reference = await parity.ask_framework(framework)
+                reference = await parity.ask_framework(framework, Signature.from_json(signature))
             except LoadError as error:
                 passed_over = dict.fromkeys(engines, str(error))
         failed_formats: dict[str, str] = {}
@@ -158,16 +160,16 @@ class Chooser:
             raise LoadError(
                 f"{self.config.engine} cannot serve it: {passed_over[self.config.engine or '']}", ["engine"]
             )
-        entries.sort(key=lambda entry: -math.prod(entry["facts"]["speed_up"].values()))
+        entries.sort(key=lambda entry: -math.prod(entry["engine"]["speed_up"].values()))
         winner = next(
-            (e for e in entries if self.config.engine != "auto" or min(e["facts"]["speed_up"].values()) > 1),
+            (e for e in entries if self.config.engine != "auto" or min(e["engine"]["speed_up"].values()) > 1),
             None,
         )
-        for facts in (entry["facts"] for entry in entries if entry is not winner):
-            gains = " and ".join(f"{gain:g}x" for gain in facts["speed_up"].values())
-            passed_over[facts["name"]] = f"not the fastest, at {gains} the framework's speed"
-        record = winner or {"facts": {"name": self.backend.name}}
-        return {**record, "data": data, "facts": {**record["facts"], "passed_over": passed_over}}
+        for chosen in (entry["engine"] for entry in entries if entry is not winner):
+            gains = " and ".join(f"{gain:g}x" for gain in chosen["speed_up"].values())
+            passed_over[chosen["name"]] = f"not the fastest, at {gains} the framework's speed"
+        record = winner or {"engine": {"name": self.backend.name}}
+        return {**record, "data": data, "engine": {**record["engine"], "passed_over": passed_over}}
 
     async def _enter(
         self,
@@ -177,7 +179,7 @@ class Chooser:
         reference: parity.Reference,
         failed: dict[str, str],
     ) -> dict[str, Any]:
-        """The engine's record, with the first format that it runs correctly."""
+        """Returns the engine's record, with the first format that it runs correctly."""
         assert engine.engine is not None
         reasons = []
         for converter in (
@@ -187,14 +189,14 @@ class Chooser:
             try:
                 await self._convert(converter, signature, target, failed)
                 plan = await self._converted(engine, target, signature, {})
-                async with trial_worker(plan) as model:
+                async with _on_trial(plan) as (model, _):
                     precision, is_optional = plan.source.precision, self.config.engine == "auto"
                     found = await parity.measure(model, reference, precision, is_optional)
             except LoadError as error:
                 reasons.append(f"as {converter.format}, {str(error).splitlines()[0]}")
                 continue
             gains = zip(("one_row", "batch"), found.gains, strict=False)
-            facts = {
+            chosen = {
                 "name": engine.engine.name,
                 "precision": precision,
                 "speed_up": {size: round(gain, 2) for size, gain in gains},
@@ -205,7 +207,7 @@ class Chooser:
                 "format": converter.format,
                 "signature": signature,
                 "accepted": found.accepted,
-                "facts": facts,
+                "engine": chosen,
             }
         raise LoadError("; ".join(reasons) or f"a {self.backend.name} model has no converter for it")
 
@@ -240,3 +242,20 @@ class Chooser:
         needs = replace(needs, python=",".join(filter(None, [needs.python, converter.python])))
         extra = (*converter.packages, *self.config.environment.requirements)
         return await interpreter_with(f"{self.backend.name}-to-{converter.format}", needs, extra)
+
+
+@asynccontextmanager
+async def _on_trial(plan: LaunchPlan) -> AsyncIterator[tuple[SampleRunner, Any]]:
+    """Loads a model for checks that may kill it, and gives its runner and its signature as JSON."""
+    pool = ModelPool(plan.launch, plan.runner, plan.source, lambda source: source)
+    pool.is_serving = False
+    try:
+        signature = Signature.from_json(written := (await pool.add_replica()).signature)
+        yield (
+            SampleRunner(pool, signature.inputs, [spec.name for spec in signature.outputs], _RUN_SECONDS),
+            written,
+        )
+    except GatewayError as error:
+        raise LoadError(f"on made-up inputs, {error}") from None
+    finally:
+        await pool.close()

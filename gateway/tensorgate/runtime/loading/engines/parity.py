@@ -7,7 +7,7 @@ from functools import partial
 
 from tensorgate.errors import GatewayError, LoadError, ModelFailed
 from tensorgate.runtime.loading.engines.ranges import Walks, accepted_by, walk_framework
-from tensorgate.runtime.loading.engines.trial_worker import TrialWorker
+from tensorgate.runtime.loading.sample_runs import SampleRunner
 from tensorgate.tensors.dtypes import Array, Tensors
 from tensorgate.tensors.samples import FREE_SIZES, difference, largest_gap, sample_tensors
 from tensorgate.tensors.spec import Signature, TensorSpec
@@ -27,9 +27,8 @@ class Reference:
     walks: list[Walks]
 
 
-async def ask_framework(model: TrialWorker) -> Reference:
-    """Its answers at several batch sizes, and at several sizes of each free axis."""
-    signature = Signature.from_json(model.signature)
+async def ask_framework(model: SampleRunner, signature: Signature) -> Reference:
+    """Returns its answers at several batch sizes, and at several sizes of each free axis."""
     specs = signature.inputs
     if any(spec.ragged for spec in (*specs, *signature.outputs)):
         raise LoadError("sequence tensors exist only in its own framework")
@@ -39,7 +38,7 @@ async def ask_framework(model: TrialWorker) -> Reference:
     async def works(rows: int, sizes: dict[str, int]) -> bool:
         inputs = _sample(specs, rows, sizes, len(cases))
         try:
-            cases.append((inputs, await model.predict(inputs)))
+            cases.append((inputs, await model.run(inputs)))
         except ModelFailed:
             return False
         return True
@@ -81,13 +80,13 @@ class Parity:
     accepted: dict[str, Accepted]
 
 
-async def measure(engine: TrialWorker, reference: Reference, precision: str, is_optional: bool) -> Parity:
-    """Raises if the answers differ. `is_optional` says that the model could as well stay on its framework."""
+async def measure(engine: SampleRunner, reference: Reference, precision: str, is_optional: bool) -> Parity:
+    """Checks and times an engine. `is_optional` says that the model could stay on its framework."""
     largest, agrees = 0.0, partial(_agrees, precision)
     for inputs, expected in reference.cases:
         shapes = ", ".join(str(list(array.shape)) for array in inputs.values())
         try:
-            found = await engine.predict(inputs)
+            found = await engine.run(inputs)
         except GatewayError:
             raise LoadError(f"it fails on inputs of shape {shapes}") from None
         for name, array in expected.items():
@@ -107,11 +106,11 @@ def _agrees(precision: str, expected: Array, found: Array, slack: float) -> bool
     return gap <= slack or not (min(gap, share) > allowed or (share > allowed_share and gap > allowed / 100))
 
 
-async def _time(model: TrialWorker, inputs: Tensors) -> float:
+async def _time(model: SampleRunner, inputs: Tensors) -> float:
     best, spent = math.inf, 0.0
     for run in range(50):
-        await model.predict(inputs)
-        best, spent = min(best, model.worker.seconds), spent + model.worker.seconds
+        await model.run(inputs)
+        best, spent = min(best, model.pool.last_seconds), spent + model.pool.last_seconds
         if run and spent > _TIMING_SECONDS:
             break
     return best

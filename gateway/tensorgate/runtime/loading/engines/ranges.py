@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tensorgate.errors import LoadError
-from tensorgate.runtime.loading.engines.trial_worker import TrialWorker
+from tensorgate.runtime.loading.sample_runs import SampleRunner
 from tensorgate.tensors.dtypes import FLOATS, Array, Tensors, numpy_dtype
 from tensorgate.tensors.extremes import bounds_of, with_value
 from tensorgate.tensors.samples import holds_floats, largest_gap
@@ -36,7 +36,7 @@ _NUDGE, _NUDGES_ALLOWED = 2.0**-20, 10
 _SLOWDOWN, _SLOW_SECONDS = 10, 0.2
 
 Agrees = Callable[[Array, Array, float], bool]
-"""Of the framework's output, the engine's, and a gap that rounding explains."""
+"""A test of the framework's output against the engine's, given a gap that rounding explains."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Case:
     """The value furthest from zero that the input has here."""
     inputs: Tensors
     expected: Tensors | None
-    """None where the framework fails."""
+    """The framework's answer, or None where it fails."""
     slack: dict[str, float]
 
 
@@ -57,18 +57,18 @@ class Walks:
     not_finite: list[Case]
 
 
-async def walk_framework(framework: TrialWorker, specs: Sequence[TensorSpec], usual: Tensors) -> list[Walks]:
-    """The framework's answers along each input's range, while the others keep their `usual` values."""
+async def walk_framework(framework: SampleRunner, specs: Sequence[TensorSpec], usual: Tensors) -> list[Walks]:
+    """Returns the framework's answers along each input's range, with the others at their `usual` values."""
     rng = np.random.default_rng(0)
-    await framework.predict(usual)
-    slow = max(_SLOWDOWN * framework.worker.seconds, _SLOW_SECONDS)
+    await framework.run(usual)
+    slow = max(_SLOWDOWN * framework.pool.last_seconds, _SLOW_SECONDS)
 
     async def case(spec: TensorSpec, reach: float, array: Array) -> Case:
         inputs = {**usual, spec.name: array}
-        expected, slack = await framework.attempt(inputs), {}
+        expected, slack = await framework.attempt_extreme(inputs), {}
         if expected and spec.dtype in FLOATS and math.isfinite(reach):
             nudged = np.asarray(array * (1 - _NUDGE * rng.random(array.shape)), array.dtype)
-            if moved := await framework.attempt({**usual, spec.name: nudged}):
+            if moved := await framework.attempt_extreme({**usual, spec.name: nudged}):
                 slack = {
                     name: _NUDGES_ALLOWED * largest_gap(expected[name], moved[name]) for name in expected
                 }
@@ -78,7 +78,7 @@ async def walk_framework(framework: TrialWorker, specs: Sequence[TensorSpec], us
         cases = []
         for reach, array in _steps(spec, usual[spec.name].shape, sign, rng):
             cases.append(await case(spec, reach, array))
-            if spec.dtype not in FLOATS and framework.worker.seconds > slow:
+            if spec.dtype not in FLOATS and framework.pool.last_seconds > slow:
                 break
         return cases
 
@@ -109,15 +109,15 @@ def _steps(
 
 
 async def accepted_by(
-    engine: TrialWorker, walks: list[Walks], agrees: Agrees, is_exact: bool, is_optional: bool
+    engine: SampleRunner, walks: list[Walks], agrees: Agrees, is_exact: bool, is_optional: bool
 ) -> dict[str, Accepted]:
-    """What the engine may be given, for each input that it cannot take whole. Raises if that is too little.
+    """Returns what the engine may be given, where that is not everything, or raises if it is too little.
 
     Without `is_exact` the operator has chosen rounder floats, and only their overflow is looked for.
     """
 
     async def holds(case: Case, is_rounded: bool) -> bool:
-        if (found := await engine.attempt(case.inputs)) is None:
+        if (found := await engine.attempt_extreme(case.inputs)) is None:
             return True  # a refusal is no wrong answer
         return case.expected is not None and all(
             agrees(array, found[name], case.slack.get(name, 0))
@@ -126,7 +126,7 @@ async def accepted_by(
         )
 
     async def furthest(cases: list[Case], is_rounded: bool) -> float:
-        """The last reach at which every case holds, or NaN if none does."""
+        """Returns the last reach at which every case holds, or NaN if none does."""
         for index, case in enumerate(cases):
             if not await holds(case, is_rounded):
                 return next(

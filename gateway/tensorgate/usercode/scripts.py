@@ -13,7 +13,7 @@ import numpy as np
 
 from tensorgate.errors import LoadError, ModelFailed, suggest
 from tensorgate.tensors.dtypes import Array, Tensors, cast, objects, stack_rows
-from tensorgate.worker.pinned_files import CheckedSourceLoader, load_users_code_from_source
+from tensorgate.usercode.pinned_files import CheckedSourceLoader, load_users_code_from_source
 
 
 def import_file(path: Path) -> ModuleType:
@@ -34,7 +34,7 @@ def import_file(path: Path) -> ModuleType:
 
 
 def load_attribute(path: Path, name: str | None, is_default: Callable[[str, Any], bool]) -> Any:
-    """The named attribute of a file or, without a name, its only one that `is_default`."""
+    """Returns the named attribute of a file or, without a name, its only one that `is_default`."""
     members = {key: value for key, value in vars(import_file(path)).items() if not key.startswith("__")}
     if name is None:
         found = [key for key, value in members.items() if is_default(key, value)]
@@ -48,7 +48,7 @@ def load_attribute(path: Path, name: str | None, is_default: Callable[[str, Any]
 
 
 def name_outputs(result: Any, declared: Sequence[str], convert: Callable[[Any], Array]) -> Tensors:
-    """A mapping keeps its names. A tuple, or one bare value, takes the declared names in order."""
+    """Names a result. A mapping keeps its keys, and a tuple or a bare value takes the declared names."""
     if result is None:
         raise ModelFailed("the model returned nothing")
     if isinstance(result, Mapping):
@@ -61,7 +61,7 @@ def name_outputs(result: Any, declared: Sequence[str], convert: Callable[[Any], 
 
 
 def to_array(value: Any) -> Array:
-    """Like `np.asarray`, but bytes keep their trailing NULs and rows may differ in length."""
+    """Converts as `np.asarray` does, but bytes keep their trailing NULs and rows may differ in length."""
     if isinstance(value, str | bytes):
         return cast(objects([value]), "bytes").reshape(())
     if isinstance(value, np.ndarray) and value.dtype.kind == "O":

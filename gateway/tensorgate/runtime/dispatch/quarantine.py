@@ -8,15 +8,16 @@ innocent callers look like one client.
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tensorgate.errors import GatewayError, LoadError, Unavailable, WorkerDied
-from tensorgate.runtime.processes.pool import ModelPool
-from tensorgate.runtime.requests import Job
-from tensorgate.runtime.scheduling.batcher import Batcher
+from tensorgate.runtime.dispatch.jobs import BodyJob, TensorJob
+from tensorgate.runtime.processes.model_pool import ModelPool
+from tensorgate.runtime.scheduling.batcher import Batcher, BatchHandler
+from tensorgate.runtime.tasks import Tasks
 
 log = logging.getLogger(__name__)
 
@@ -26,55 +27,55 @@ _STRIKES = 2
 # One connection is the finest that we can tell clients apart. After this many, it is their key or address.
 _CONNECTIONS = 3
 
+ModelJob = TensorJob | BodyJob
+
 
 class Quarantine:
-    def __init__(self, name: str, batcher: Batcher, make_batcher: Callable[[ModelPool], Batcher]) -> None:
+    def __init__(self, pool: ModelPool, batcher: Batcher, handler: BatchHandler) -> None:
         self.active = False
-        self.pen: Batcher | None = None
-        self._name = name
+        self.tasks = Tasks()
+        self._name = handler.name
+        self._pool = pool
         self._batcher = batcher
-        self._make_batcher = make_batcher
-        self._killers: dict[int, dict[int, float]] = {}
+        self._isolated_batcher: Batcher | None = None
+        self._handler = handler
+        self._poison_requests: dict[int, dict[int, float]] = {}
         """When each request that kills was last seen, by its size and then its hash."""
         self._strikes: dict[str, list[tuple[str, float]]] = {}
         """The connection and the time of each death or hang that a sender has caused."""
-        self._tasks: set[asyncio.Task[None]] = set()
-        batcher.on_guilty = self._convict
+        batcher.on_crash = self._record_crash
 
-    def sort(self, jobs: list[Job]) -> list[Job]:
+    @property
+    def is_idle(self) -> bool:
+        return self._isolated_batcher is None or self._isolated_batcher.is_idle
+
+    def screen(self, jobs: Sequence[ModelJob]) -> list[ModelJob]:
         """Deals with the jobs that are not for the model's ordinary workers, and returns the rest."""
         return [job for job in jobs if not self._takes(job)]
 
-    async def close(self) -> None:
-        tasks = list(self._tasks)
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-
-    def _takes(self, job: Job) -> bool:
+    def _takes(self, job: ModelJob) -> bool:
         if self._refuses(job):
             return True
         if not self._is_suspect(job.reply_to.client):
             return False
-        if self.pen is None:
-            self.pen = self._make_batcher(self._batcher.pool.sibling())
-            self.pen.on_guilty = self._convict
-            self._start(self._keep(self.pen))
-        if refusal := self.pen.refusal():
+        if self._isolated_batcher is None:
+            self._isolated_batcher = Batcher(pool := self._pool.sibling(), self._handler)
+            self._isolated_batcher.on_crash = self._record_crash
+            self.tasks.start(self._run_isolated(pool, self._isolated_batcher))
+        if refusal := self._isolated_batcher.refusal():
             job.reply_to.reject(refusal)
         else:
-            self.pen.add([job])
+            self._isolated_batcher.add([job])
         return True
 
-    def _refuses(self, job: Job) -> bool:
-        known = self._killers.get(job.form.size)
-        if not known or (mark := _hash(job.arrays)) not in known:
+    def _refuses(self, job: ModelJob) -> bool:
+        known = self._poison_requests.get(job.size)
+        if not known or (mark := _hash(job)) not in known:
             return False
         known[mark] = time.monotonic()
-        self._batcher.stats.failures += 1
-        job.reply_to.reject(
-            WorkerDied(f"model '{self._name}': the worker died when it last ran this request")
-        )
+        self._handler.stats.failures += 1
+        message = f"model '{self._name}': the worker died when it last ran this request"
+        job.reply_to.reject(WorkerDied(message))
         return True
 
     def _is_suspect(self, client: str) -> bool:
@@ -82,26 +83,26 @@ class Quarantine:
         connections = {connection for connection, _ in strikes}
         return len(strikes) >= _STRIKES and (client in connections or len(connections) >= _CONNECTIONS)
 
-    def _convict(self, job: Job, is_proven: bool) -> None:
+    def _record_crash(self, job: ModelJob, is_proven: bool) -> None:
         now, client = time.monotonic(), job.reply_to.client
         if is_proven:
-            self._killers.setdefault(job.form.size, {})[_hash(job.arrays)] = now
+            self._poison_requests.setdefault(job.size, {})[_hash(job)] = now
         if client:
             self._strikes.setdefault(_sender(client), []).append((client, now))
         if not self.active:
             self.active = True
-            self._start(self._forget())
-        if self.pen is not None:
-            self.pen.withdraw(self._refuses)
+            self.tasks.start(self._forget())
+        if self._isolated_batcher is not None:
+            self._isolated_batcher.withdraw(self._refuses)
         self._batcher.withdraw(self._takes)
 
     async def _forget(self) -> None:
-        while self._killers or self._strikes:
+        while self._poison_requests or self._strikes:
             await asyncio.sleep(_TICK_SECONDS)
             since = time.monotonic() - _MEMORY_SECONDS
-            self._killers = {
+            self._poison_requests = {
                 size: recent
-                for size, known in self._killers.items()
+                for size, known in self._poison_requests.items()
                 if (recent := {mark: seen for mark, seen in known.items() if seen > since})
             }
             self._strikes = {
@@ -111,24 +112,19 @@ class Quarantine:
             }
         self.active = False
 
-    async def _keep(self, pen: Batcher) -> None:
-        log.warning(
-            "[%s] a client keeps ending workers; its requests now get a worker of their own", self._name
-        )
+    async def _run_isolated(self, pool: ModelPool, batcher: Batcher) -> None:
+        name = self._name
+        log.warning("[%s] a client keeps ending workers; its requests now get a worker of their own", name)
         try:
-            await pen.pool.add()
-            while self._strikes or not pen.is_idle:
+            await pool.add_replica()
+            while self._strikes or not batcher.is_idle:
                 await asyncio.sleep(_TICK_SECONDS)
         except (LoadError, GatewayError) as error:
-            log.error("[%s] cannot start that worker: %s", self._name, error)
+            log.error("[%s] cannot start that worker: %s", name, error)
         finally:
-            self.pen = None
-            pen.reject_all(Unavailable(f"model '{self._name}' has no worker for this client just now"))
-            await pen.pool.close()
-
-    def _start(self, work: Any) -> None:
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._tasks.discard)
+            self._isolated_batcher = None
+            batcher.reject_all(Unavailable(f"model '{name}' has no worker for this client just now"))
+            await pool.close()
 
 
 def _sender(client: str) -> str:
@@ -136,6 +132,8 @@ def _sender(client: str) -> str:
 
 
 def _hash(value: Any) -> int:
+    if isinstance(value, TensorJob | BodyJob):
+        return _hash(value.body if isinstance(value, BodyJob) else value.tensors)
     if isinstance(value, np.ndarray):
         return hash((value.shape, _hash(list(value.flat)) if value.dtype.kind == "O" else value.tobytes()))
     if isinstance(value, dict):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support.gateway import npy, plain
 from tensorgate import Client, GatewayError
 from tensorgate.formats.v2_grpc import MESSAGES
-from tensorgate.runtime.requests import Job, columns_of
+from tensorgate.runtime.dispatch.jobs import TensorJob, columns_of
 
 
 @pytest.fixture(scope="module")
@@ -76,10 +76,11 @@ def test_a_batch_holds_its_own_jobs_rows_whichever_have_left_their_blocks(blocks
     jobs, expected = [], {}
     for number, (count, is_block) in enumerate(blocks):
         block = np.arange(count * 6).reshape(count, 2, 3) + 100 * number
+        values = {"x": block}
         for place, rows in enumerate(block):
-            jobs.append(Job(None, None, block, place) if is_block else Job(None, None, (rows,)))
+            jobs.append(TensorJob(None, None, 2, 0, None, *((values, place) if is_block else ({"x": rows},))))
             expected[jobs[-1]] = rows
     kept = [job for job in jobs if data.draw(st.integers(0, 4))] or jobs
     kept = kept[::-1] if data.draw(st.booleans()) else kept
-    (parts,) = columns_of(kept)
+    parts = columns_of(kept)["x"]
     assert np.concatenate(parts).tolist() == np.concatenate([expected[job] for job in kept]).tolist()

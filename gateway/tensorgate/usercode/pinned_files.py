@@ -89,7 +89,7 @@ class OpenedFiles:
             self._read.add(path)
 
     def _give_back(self, path: str) -> None:
-        """A file that the model writes is its own state, and must never be put back to an older one."""
+        """Stops pinning a file that the model writes. That is its own state, and must never be put back."""
         if path not in self._written:
             self._written.add(path)
             if (

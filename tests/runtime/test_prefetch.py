@@ -29,9 +29,9 @@ def serving(tmp_path, scenario, **settings):
             batcher.policy.max_seconds = 10
 
             def send(order, width=4):
-                waiter = FutureReply()
-                gateway.find("model").submit(ARRAYS, {"x": np.full((1, width), order, "f")}, waiter)
-                return waiter.future
+                reply = FutureReply()
+                gateway.find("model").submit(ARRAYS, {"x": np.full((1, width), order, "f")}, reply)
+                return reply.future
 
             await scenario(send, batcher)
         finally:
@@ -40,13 +40,13 @@ def serving(tmp_path, scenario, **settings):
     uvloop.run(main())
 
 
-@pytest.mark.parametrize("guilty", [0, 1, 3], ids=["running", "lined up", "waiting"])
+@pytest.mark.parametrize("guilty", [0, 1, 3], ids=["running", "prefetched", "waiting"])
 @pytest.mark.parametrize(("order", "error"), [(RAISE, ModelFailed), (ABORT, WorkerDied), (HANG, TimedOut)])
 def test_only_the_guilty_request_fails_wherever_it_stands(tmp_path, guilty, order, error):
     async def scenario(send, batcher):
         await send(1)
         futures = [send(order if place == guilty else place) for place in range(5)]
-        assert (batcher.running, batcher.queued) == (3, 2)
+        assert (batcher.demand.running, batcher.queue.count) == (3, 2)
         replies = await asyncio.gather(*futures, return_exceptions=True)
         assert isinstance(replies.pop(guilty), error)
         assert [reply["y"][0, 0] for reply in replies] == [2 * n for n in range(5) if n != guilty]
@@ -74,7 +74,7 @@ def test_a_model_with_side_effects_is_never_handed_a_batch_early(tmp_path):
     async def scenario(send, batcher):
         await send(1)
         futures = [send(order) for order in range(5)]
-        assert (batcher.running, batcher.queued) == (1, 4)
+        assert (batcher.demand.running, batcher.queue.count) == (1, 4)
         await asyncio.gather(*futures)
 
     serving(tmp_path, scenario, retry=False)

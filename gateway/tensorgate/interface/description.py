@@ -1,0 +1,57 @@
+"""What an endpoint takes and gives, as clients see it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from tensorgate.tensors.spec import TensorSpec
+
+
+@dataclass(frozen=True)
+class InputDescription:
+    kind: Literal["tensor", "image", "text"]
+    tensors: Sequence[TensorSpec]
+    """The tensors that the input feeds. A plain tensor is described as clients send it."""
+    steps: Sequence[str] = ()
+    color: str | None = None
+    pairs: bool = False
+    max_length: int | None = None
+
+    @property
+    def tensor(self) -> TensorSpec:
+        return self.tensors[0]
+
+    @property
+    def optional(self) -> bool:
+        return self.kind == "tensor" and self.tensor.needed_by == ()
+
+    def as_json(self) -> dict[str, Any]:
+        if self.kind == "tensor":
+            optional = {"optional": True} if self.optional else {}
+            return {"kind": "tensor", **tensor_json(self.tensor), "steps": self.steps, **optional}
+        named = [{"name": spec.name, **tensor_json(spec)} for spec in self.tensors]
+        if self.kind == "image":
+            return {"kind": "image", "color": self.color, "steps": self.steps, "tensor": named[0]}
+        return {"kind": "text", "pairs": self.pairs, "max_length": self.max_length, "tensors": named}
+
+
+@dataclass(frozen=True)
+class Contract:
+    inputs: Mapping[str, InputDescription]
+    outputs: Mapping[str, TensorSpec]
+    example: Mapping[str, Any] | None
+    """A request that works, unless any would be too long to show."""
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "inputs": {name: entry.as_json() for name, entry in self.inputs.items()},
+            "outputs": {name: tensor_json(spec) for name, spec in self.outputs.items()},
+            "example": self.example,
+        }
+
+
+def tensor_json(spec: TensorSpec) -> dict[str, Any]:
+    known = {"layout": spec.layout, "range": spec.range, "ragged": spec.ragged}
+    return {"dtype": spec.dtype, "shape": spec.shape, **{key: value for key, value in known.items() if value}}

@@ -1,0 +1,1 @@
+"""Loading users' own Python, in whichever process runs it."""
