@@ -223,7 +223,8 @@ def test_the_client_pages_script(gateway, desk, monkeypatch, capsys):
 
 
 def test_the_client_pages_commands(shell):
-    photos, rows, named = map(shell, shell_lines("docs/client.md"))
+    photos, rows, named, top = map(shell, shell_lines("docs/client.md"))
     assert re.search(r"(?s)coffee\.jpg +espresso.*cat\.jpg +\w+ cat", photos)
+    assert len(re.findall(r"0\.\d+", top)) == 3
     assert np.shape(json.loads(rows)["outputs"]["price"]) == (2, 1)
     assert re.search(r"\[4.0, ?2.0\] +\[6.0, ?4.0\]", named)

@@ -93,7 +93,7 @@ DECODING_TIER = ("fields.py", "limits.py", "contract", "formats", "interface", "
 WORKER_LIBRARIES = {"numpy", "ml_dtypes"}
 DECODING_LIBRARIES = {
     *("PIL", "cv2", "google", "orjson", "pillow_heif", "pybase64", "pydantic", "pydantic_core"),
-    *("python_multipart", "simdjson", "simplejpeg", "tokenizers"),
+    *("python_multipart", "simdjson", "simplejpeg", "tifffile", "tokenizers"),
 }
 FRAMEWORKS = {
     "flowvision",

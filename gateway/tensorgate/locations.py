@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from pathlib import Path
+from urllib.parse import unquote
 
 import platformdirs
 
@@ -16,12 +17,28 @@ def cache_folder() -> Path:
 
 def download(location: str) -> Path:
     """Downloads `hf://owner/repo[@revision][/file or folder]`. Of `a|b`, it takes the first that exists."""
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub.errors import RevisionNotFoundError
 
     owner, _, rest = location.partition("://")[2].partition("/")
     repo, _, inner = rest.partition("/")
     repo, _, revision = repo.partition("@")
-    name, choices = f"{owner}/{repo}", inner.split("|")
+    parts = inner.split("/") if inner else []
+    # A revision may hold slashes, as refs/pr/3 does, so it takes parts of the path until the hub knows it.
+    for count in range(2 if revision == "refs" else 0, len(parts) + 1):
+        try:
+            return _download(
+                f"{owner}/{repo}", unquote("/".join([revision, *parts[:count]])), "/".join(parts[count:])
+            )
+        except RevisionNotFoundError:
+            if not revision:
+                raise
+    raise FileNotFoundError(f"{owner}/{repo} has no revision that '{revision}/{inner}' begins with")
+
+
+def _download(name: str, revision: str, inner: str) -> Path:
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+
+    choices = inner.split("|")
     if inner and isinstance(
         cached := try_to_load_from_cache(name, choices[0], revision=revision or None), str
     ):
@@ -42,5 +59,11 @@ if __name__ == "__main__":
     try:
         print(download(sys.argv[1]))
     except Exception as error:
-        print(str(error).strip().partition("\n")[0] or type(error).__name__)
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        responses = (getattr(failure, "response", None) for failure in (error, error.__cause__))
+        is_closed = any(getattr(response, "status_code", 0) in (401, 403) for response in responses)
+        print(
+            cause
+            + "; if the repository is private or gated, set HF_TOKEN to a token that may read it" * is_closed
+        )
         sys.exit(1)

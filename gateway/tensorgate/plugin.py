@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 import pluggy
 
-from tensorgate.runner import ModelSource, Signature
-from tensorgate.steps.base import Context, Step
+from tensorgate.runner import ModelSource, Signature, visible_files
+from tensorgate.steps.base import Context, Parameter, Step
 
 __all__ = [
     "Backend",
@@ -16,10 +16,12 @@ __all__ = [
     "Converter",
     "Engine",
     "ModelSource",
+    "Parameter",
     "Requirements",
     "Signature",
     "Step",
     "hookimpl",
+    "visible_files",
 ]
 
 API_VERSION = 1
@@ -89,6 +91,10 @@ class Backend:
     def files(self, source: ModelSource) -> list[Path]:
         """Lists all that the model is made of. Its workers get copies, and a change to one reloads it."""
         return source.files()
+
+    def companions(self, file: Path) -> list[str]:
+        """Names the files, relative to its folder, that a model's file refers to. A download fetches them."""
+        return []
 
     def suggest_config(self, source: ModelSource, signature: Signature) -> dict[str, Any]:
         """Reads `inputs` and `outputs` from files beside the model, for a config entry that has neither."""

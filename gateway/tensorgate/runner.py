@@ -10,20 +10,32 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tensorgate.errors import BadImage, BadInput, BadValue, LoadError, suggest, summarize
 from tensorgate.tensors.dtypes import DTYPES, INTEGERS, Array, Tensors, numpy_dtype, objects
 from tensorgate.tensors.extremes import with_signs
 from tensorgate.tensors.graphs import Node, hints_for
+from tensorgate.tensors.json_rows import from_json_rows, to_json_rows
 from tensorgate.tensors.mixing import Operation, find_mixing, spans_batch
 from tensorgate.tensors.samples import FREE_SIZES, difference, infer_specs, rounding_allowance, sample_tensors
-from tensorgate.tensors.spec import BATCH, Signature, TensorSpec, name_axes
+from tensorgate.tensors.spec import (
+    ANY_RANK,
+    BATCH,
+    Signature,
+    TensorSpec,
+    as_tuples,
+    name_axes,
+    named_batch_axis,
+)
 from tensorgate.usercode.scripts import import_file, load_attribute, name_outputs, to_array
 
 # In the groups of docs/plugins.md.
 __all__ = [  # noqa: RUF022
-    "Runner", "ModelSource", "Declared",
-    "Signature", "TensorSpec", "BATCH", "name_axes", "output_specs", "discover_outputs",
-    "Array", "Tensors", "DTYPES", "INTEGERS", "numpy_dtype", "objects",
+    "Runner", "ModelSource", "Declared", "visible_files",
+    "Signature", "TensorSpec", "BATCH", "ANY_RANK", "name_axes", "named_batch_axis",
+    "output_specs", "discover_outputs",
+    "Array", "Tensors", "DTYPES", "INTEGERS", "numpy_dtype", "objects", "from_json_rows", "to_json_rows",
     "LoadError", "BadInput", "BadValue", "BadImage", "suggest",
     "import_file", "load_attribute", "name_outputs", "to_array",
     "sample_tensors", "FREE_SIZES", "with_signs", "difference", "rounding_allowance",
@@ -40,6 +52,7 @@ class Declared:
     shape: Sequence[int | str] | None = None
     range: Sequence[float] | None = None
     ragged: bool = False
+    default: Any = None
 
     def as_spec(self) -> TensorSpec | None:
         if self.dtype is None or self.shape is None:
@@ -47,11 +60,14 @@ class Declared:
         bounds = (self.range[0], self.range[1]) if self.range else None
         return TensorSpec(
             self.name,
-            self.dtype,
+            "bytes" if self.dtype == "json" else self.dtype,
             tuple(self.shape),
             range=bounds,
             ragged=int(self.ragged),
             empty_rows=self.ragged,
+            optional=self.default is not None,
+            default=as_tuples(self.default),
+            is_json=self.dtype == "json",
         )
 
 
@@ -92,7 +108,7 @@ class ModelSource:
     def only_file(self, *suffixes: str) -> Path:
         """Returns `path`, or a folder's one file with the first of these suffixes that it has."""
         for suffix in suffixes if self.path.is_dir() else ():
-            if len(files := sorted(self.path.glob(f"*{suffix}"))) > 1:
+            if len(files := visible_files(self.path, f"*{suffix}")) > 1:
                 names = ", ".join(file.name for file in files)
                 raise LoadError(f"{self.path} holds several models ({names}); give one as the path", ["path"])
             if files:
@@ -116,6 +132,11 @@ class ModelSource:
                 ["inputs"],
             )
         return specs
+
+
+def visible_files(folder: Path, pattern: str = "*") -> list[Path]:
+    """Lists a folder's files without the hidden ones, such as the `._` twins that macOS leaves."""
+    return sorted(file for file in folder.glob(pattern) if not file.name.startswith("."))
 
 
 def _with_companions(path: Path, found: list[Path]) -> list[Path]:
@@ -149,8 +170,9 @@ class Runner(ABC):
     def predict(self, inputs: Tensors) -> Mapping[str, Any]:
         """Run one batch, and return an array for every output of the signature.
 
-        `inputs` holds every input, native-endian, C-contiguous and fitting its spec. The arrays are
-        lent for this call only: copy what you keep. The outputs are copied before the next call.
+        `inputs` holds every input but the optional ones that were left out. Each is native-endian,
+        C-contiguous and fits its spec. They are lent for this call only: copy what you keep. The
+        outputs are copied before the next call.
         Raise `BadInput` to refuse a request; any other exception fails it with a 500.
         """
 
@@ -181,10 +203,15 @@ def discover_outputs(
     """Returns the outputs of a model that does not describe them, found by running it on made-up inputs."""
     runs: list[tuple[int, Tensors]] = []
     failures: list[Exception] = []
-    for rows in (1, 2):
-        for free in FREE_SIZES[len(runs) :]:
+    rng = np.random.default_rng(0)
+    # The last run has other sizes and values, for a model that takes one row, or counts what it finds.
+    for seed, rows in enumerate((1, 2, 1)):
+        for free in FREE_SIZES[len(runs) :] + FREE_SIZES[: len(runs)]:
+            sample = sample_tensors(inputs, rows, free, seed)
+            if seed == 2:
+                sample = {s.name: with_signs(s, sample[s.name], rng) for s in inputs if s.name in sample}
             try:
-                runs.append((rows, predict(sample_tensors(inputs, rows, free))))
+                runs.append((rows, predict(sample)))
                 break
             except (LoadError, ImportError):
                 raise

@@ -18,6 +18,10 @@ MODEL_WORKER_PIXELS = 16_000_000
 # A binary tensor costs this many times less than JSON: a view, and at most a cast.
 BINARY_DISCOUNT = 32
 
+# A run costs as much as several small requests. So while a crowd of bodies for the bulk decoder is still
+# growing, it gets further turns of the event loop, until it is worth a run.
+CROWD, WORTH_A_RUN = 4, 26
+
 # gRPC calls are held this long to share a batch. Holding pauses once none has come for the second time.
 COALESCE_SECONDS, COALESCE_DRY_SECONDS = 0.002, 0.0006
 # A hold that gathered one call is not tried again for this long, and a larger message is never held.

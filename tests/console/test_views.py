@@ -44,6 +44,11 @@ def gateway(serve_for_module):
         },
         "repeat": {"path": f"{OURS}:repeat", "inputs": {"words": TEXTS}, "outputs": {"said": TEXTS}},
         "weigh": {"path": f"{OURS}:weigh", "inputs": {"image": PICTURE, "weights": weights, "note": TEXTS}},
+        "greet": {"path": f"{MODELS}/flexible.py:greet", "inputs": {"person": {"dtype": "json"}}},
+        "scale": {
+            "path": f"{MODELS}/flexible.py:scale",
+            "inputs": {"x": weights, "factor": {}, "shift": weights},
+        },
         "resting": plain("double", load="on_demand"),
         "broken": plain("no_such_function"),
     }
@@ -94,6 +99,23 @@ def test_large_integers_stay_exact_and_normalization_is_shown(visit, gateway):
     console.run(x="9007199254740993, -9223372036854775807")
     assert console.rows("y") == [["0", "9007199254740993", "-9223372036854775807"]]
     expect(console.result.locator(".steps")).to_contain_text("added the batch axis")
+
+
+def test_json_rows_go_in_and_come_out_as_objects(visit, gateway):
+    console = visit(gateway.url, "models/greet")
+    console.run(person='{"name": "Ada",\n "id": 9007199254740993}')
+    shown = json.loads(console.page.get_by_role("group", name="output", exact=True).text_content())
+    assert (shown["greeting"], shown["echo"]["id"]) == ("Hello, Ada", 9007199254740993)
+
+
+def test_optional_inputs_and_parameters_may_be_left_empty(visit, gateway):
+    console = visit(gateway.url, "models/scale")
+    console.run(x="1 2")
+    assert console.rows("y") == [["0", "2", "4"]]
+    console.page.get_by_label("factor").fill("3")
+    console.run(shift="1 0")
+    assert console.rows("y") == [["0", "4", "6"]]
+    assert "factor" in console.code("curl")
 
 
 def test_probabilities_without_labels_are_bars_too(visit, gateway):

@@ -75,6 +75,9 @@ def test_a_hub_model_takes_text_and_refuses_ids_outside_its_table(serve, backend
         gateway.predict("embed", ["a cat", "a kitten", "income tax law"])["embedding"]
     )
     assert cat @ kitten > 0.7 > 0.2 > cat @ tax
-    for word in (-1, 30522):
+    for word in (-30523, 30522):
         raw = {"input_ids": [[word]], "attention_mask": [[1]], "token_type_ids": [[0]]}
-        assert f"{word} is outside the range 0 to 30521" in gateway.refusal("embed", raw)
+        assert f"{word} is outside the range -30522 to 30521" in gateway.refusal("embed", raw)
+    for uneven in ([[1, 1]], [[1, 1, 1]] * 2):
+        raw = {"input_ids": [[1, 2, 3]], "attention_mask": uneven, "token_type_ids": [[0, 0, 0]]}
+        assert "axis '" in gateway.refusal("embed", raw)

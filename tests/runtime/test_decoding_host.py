@@ -20,7 +20,9 @@ class Host:
 
 def decode_and_predict(model, bodies, max_rows):
     spec = interface([("x", *TENSOR)], results=[("y", *TENSOR)]).spec
-    return DecodingHost(Host(model), spec, {}).decode_and_predict(READ, {"content": "file"}, bodies, max_rows)
+    return DecodingHost(Host(model), spec, {}).decode_and_predict(
+        READ, [({"content": "file"}, body) for body in bodies], max_rows
+    )
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -31,7 +33,7 @@ def test_each_body_runs_in_its_own_rows_or_comes_back_whole(seed):
     ]
     bodies = [npy(array)[: -1 if rng.random() < 0.15 else None] for array in sent]
     outcomes, outputs = decode_and_predict(lambda x: x * 2, bodies, max_rows := int(rng.integers(1, 30)))
-    row = 0
+    row, (outputs,) = 0, outputs or [{}]
     for array, body, outcome in zip(sent, bodies, outcomes, strict=True):
         assert isinstance(outcome, Refusal) == (body != npy(array))
         if isinstance(outcome, Ran):

@@ -73,7 +73,7 @@ def test_scores():
     )
     np.testing.assert_allclose(finished(["l2_norm"], [[3, 4], [0, 0]])["y"], [[0.6, 0.8], [0, 0]])
     assert finished([{"threshold": 0.7}], [[0.69, 0.7]])["y"].tolist() == [[False, True]]
-    top = finished([{"classify": {"labels": ["a", "b", "c"], "top": 2}}], [[1, 3, 2]])
+    top = finished([{"classify": {"labels": ["a", "b", "c"], "top": 2, "softmax": False}}], [[1, 3, 2]])
     assert (top["label"].tolist(), top["prob"].tolist()) == ([[b"b", b"c"]], [[3, 2]])
 
 

@@ -18,7 +18,6 @@ from tensorgate.errors import GatewayError
 from tensorgate.formats.large_protobuf import _varint
 from tensorgate.interface.reader import prepare_body
 from tensorgate.tensors.dtypes import total_bytes
-from tensorgate.worker.allocator import keep_freed_memory
 
 NATIVE, V2, GRPC = "native:read_body", "v2:read_infer", "v2_grpc:read_infer"
 ROWS = ("float32", ("batch", "n"))
@@ -147,7 +146,6 @@ def read_under_a_cap(name, size):
     if pid := os.fork():
         assert os.waitpid(pid, 0)[1] == 0
         return
-    keep_freed_memory()
     before, started, tensors = peak_memory(os.getpid()) - len(body), time.monotonic(), 0
     resource.setrlimit(resource.RLIMIT_AS, (_address_space() + 14 * size + (128 << 20),) * 2)
     try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from tensorgate.runner import LoadError
+from tensorgate.runner import LoadError, visible_files
 
 _OLD_PROGRAMS = ("__model__", "model")
 _OLD_PARAMS = ("__params__", "params", "__variables__")
@@ -16,7 +16,7 @@ def find_programs(path: Path) -> list[Path]:
     if path.is_file() and path.suffix != ".pdiparams":
         return [path] if _is_program(path) else []
     folder = path if path.is_dir() else path.parent
-    files = [file for file in sorted(folder.glob("*")) if path in (folder, file.with_suffix(".pdiparams"))]
+    files = [file for file in visible_files(folder) if path in (folder, file.with_suffix(".pdiparams"))]
     programs = list(filter(_is_program, files))
     # A model exported in both formats is one model, and Paddle 3 runs PIR faster.
     return [
@@ -51,7 +51,7 @@ def find_combined_params(program: Path) -> Path | None:
     """Returns the one file with every parameter, or None if each has a file of its own."""
     candidates = [program.with_suffix(".pdiparams"), *(program.with_name(name) for name in _OLD_PARAMS)]
     if (
-        len(others := list(program.parent.glob("*.pdiparams"))) == 1
+        len(others := visible_files(program.parent, "*.pdiparams")) == 1
         and len(find_programs(program.parent)) == 1
     ):
         candidates += others

@@ -51,6 +51,9 @@ class PaddleBackend(Backend):
     def suggest_config(self, source: ModelSource, signature: Signature) -> dict[str, Any]:
         return read_sidecar(source.path if source.path.is_dir() else source.path.parent, signature)
 
+    def companions(self, file: Path) -> list[str]:
+        return [file.with_suffix(".pdiparams").name] if file.suffix in (".json", ".pdmodel") else []
+
     def recognize(self, path: Path) -> int:
         return 10 if find_programs(path) else 0
 

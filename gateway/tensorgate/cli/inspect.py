@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 from tensorgate.cli.startup import describe_once_loaded, open_gateway, print_served
 from tensorgate.cli.terminal import fail
 from tensorgate.interface.description import tensor_json
-from tensorgate.tensors.spec import TensorSpec
+from tensorgate.tensors.spec import ANY_RANK, TensorSpec
 
 
 def run_inspect(target: str, weights: str | None) -> None:
@@ -39,5 +39,9 @@ def run_inspect(target: str, weights: str | None) -> None:
 
 
 def _tensor_entry(name: str, spec: TensorSpec | None) -> dict[str, Any]:
-    stated = {key: value for key, value in tensor_json(spec).items() if key != "ragged"} if spec else {}
+    stated = (
+        {key: value for key, value in tensor_json(spec).items() if key != "ragged" and value != ANY_RANK}
+        if spec
+        else {}
+    )
     return {"tensor": name, **{key: list(v) if isinstance(v, tuple) else v for key, v in stated.items()}}

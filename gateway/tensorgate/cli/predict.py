@@ -26,8 +26,15 @@ def run_predict(name: str, arguments: Sequence[str], url: str, key: str | None, 
             described = client.describe(name)
         except GatewayError as error:
             fail(error)
-        requests = list(_requests(arguments, described.get("inputs", {})))
-        results = client.map(name, (inputs for _, inputs in requests), return_errors=True)
+        inputs, parameters = described.get("inputs", {}), {}
+        for word in arguments:
+            if (given := word.partition("=")[0]) in described.get("parameters", ()) and "=" in word:
+                parameters[given] = word.partition("=")[2]
+        others = [word for word in arguments if word.partition("=")[0] not in parameters]
+        requests = list(_requests(others, inputs))
+        results = client.map(
+            name, (inputs for _, inputs in requests), return_errors=True, parameters=parameters
+        )
         progress = track(
             results,
             name,
@@ -77,7 +84,7 @@ def _requests(arguments: Sequence[str], inputs: dict[str, Any]) -> Iterator[tupl
 def _value(argument: str, described: dict[str, Any]) -> Any:
     if os.path.isfile(argument) or described.get("kind") == "image":
         return Path(argument)
-    if described.get("kind") == "text" or described.get("dtype") == "bytes":
+    if described.get("kind") == "text" or described.get("dtype") in ("bytes", "json"):
         return argument
     try:
         return json.loads(argument)

@@ -74,4 +74,4 @@ def print_served(endpoints: list[EndpointStatus]) -> None:
 
 
 def _tensor_text(spec: TensorSpec) -> str:
-    return f"{spec.dtype} {show_shape(spec.shape)} {spec.layout or ''}".rstrip()
+    return f"{'json' if spec.is_json else spec.dtype} {show_shape(spec.shape)} {spec.layout or ''}".rstrip()

@@ -41,9 +41,14 @@ class _Base:
         self._pid = os.getpid()
 
     def _infer_request(
-        self, name: str, inputs: Any, outputs: Sequence[str] | None, version: str | int | None
+        self,
+        name: str,
+        inputs: Any,
+        outputs: Sequence[str] | None,
+        version: str | int | None,
+        parameters: Mapping[str, Any],
     ) -> list[bytes]:
-        length, pieces = write_request(inputs, outputs)
+        length, pieces = write_request(inputs, outputs, parameters)
         size, pinned = sum(map(len, pieces)), () if version is None else ("versions", str(version))
         fields = {"content_length": size, HEADER_LENGTH: length}
         head = self._address.head("POST", "v2", "models", name, *pinned, "infer", **fields)
@@ -79,12 +84,14 @@ class Client(_Base):
         *,
         outputs: Sequence[str] | None = None,
         version: str | int | None = None,
+        parameters: Mapping[str, Any] = {},
     ) -> Outputs:
         """Runs a model. `inputs` maps names to values, or is the value of the model's only input.
 
         A value is an array, a list, a `Path`, a file's bytes, a PIL image or text, or a list of them.
+        A JSON input takes a list of dicts, one for each row.
         """
-        return _outputs(self._request(self._infer_request(name, inputs, outputs, version)))
+        return _outputs(self._request(self._infer_request(name, inputs, outputs, version, parameters)))
 
     def describe(self, name: str) -> Any:
         return orjson.loads(self._request([self._address.head("GET", "models", name)]).body)
@@ -175,8 +182,9 @@ class AsyncClient(_Base):
         *,
         outputs: Sequence[str] | None = None,
         version: str | int | None = None,
+        parameters: Mapping[str, Any] = {},
     ) -> Outputs:
-        return _outputs(await self._request(self._infer_request(name, inputs, outputs, version)))
+        return _outputs(await self._request(self._infer_request(name, inputs, outputs, version, parameters)))
 
     async def describe(self, name: str) -> Any:
         return orjson.loads((await self._request([self._address.head("GET", "models", name)])).body)

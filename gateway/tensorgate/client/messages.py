@@ -11,17 +11,20 @@ import orjson
 
 from tensorgate.formats import v2_tensors as tensors
 from tensorgate.tensors.dtypes import Array, cast, dtype_name, objects
+from tensorgate.tensors.json_rows import from_json_rows, to_json_rows
 
 
 class Outputs(dict[str, Array]):
-    """Arrays by output name. A text output holds bytes, and a ragged one holds an array for each row."""
+    """Arrays by output name. Text is bytes, JSON is Python values, and a ragged row is an array."""
 
     model: str
     """The model that answered, also behind a route."""
     version: str
 
 
-def write_request(inputs: Any, outputs: Sequence[str] | None) -> tuple[int, list[bytes]]:
+def write_request(
+    inputs: Any, outputs: Sequence[str] | None, parameters: Mapping[str, Any] = {}
+) -> tuple[int, list[bytes]]:
     """Encodes a request, and returns the length of its JSON and the body in pieces."""
     described, raws = [], []
     for name, value in inputs.items() if isinstance(inputs, Mapping) else [("", inputs)]:
@@ -37,7 +40,7 @@ def write_request(inputs: Any, outputs: Sequence[str] | None) -> tuple[int, list
         {
             "inputs": described,
             "outputs": wanted,
-            "parameters": {"binary_data_output": True, "row_shapes": True},
+            "parameters": {**_spelled_out(dict(parameters)), "binary_data_output": True, "row_shapes": True},
         }
     )
     return len(head), [head, *raws]
@@ -49,6 +52,8 @@ def _as_array(value: Any) -> Array | None:
             raise TypeError(f"an array of {value.dtype} cannot be sent")
         return cast(value, "bytes") if value.dtype.kind in "SU" else value
     items = list(value) if isinstance(value, list | tuple | np.ndarray) else [value]
+    if items and all(isinstance(item, Mapping) for item in items):
+        return to_json_rows(items)
     if items and all(isinstance(item, np.ndarray) for item in items) and items[0].ndim >= 2:
         return (
             np.stack(items)
@@ -89,6 +94,8 @@ def _as_file(item: Any) -> bytes:
 def _spelled_out(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _spelled_out(member) for key, member in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_spelled_out, value))
     if isinstance(value, float) and not np.isfinite(value):
@@ -107,6 +114,8 @@ def read_reply(head_length: int, body: bytearray) -> Outputs:
         values = tensors.from_raw(
             view[start:end], tensors.dtype_of(tensor["datatype"]), [tensors.count_values(shapes)]
         )
+        if parameters.get("content_type") == "json":
+            values = objects(from_json_rows(values))
         outputs[tensor["name"]], start = (
             tensors.with_row_shapes(np.require(values, requirements="A"), shapes),
             end,

@@ -8,29 +8,35 @@ from typing import Any
 
 import numpy as np
 
-from tensorgate.contract import npy
+from tensorgate.contract import npy, tiff
+from tensorgate.contract.json_input import json_texts
 from tensorgate.contract.literals import from_lists
 from tensorgate.contract.notes import Note
 from tensorgate.contract.number_text import split_numbers
 from tensorgate.contract.request import Value
-from tensorgate.contract.shapes import added_axis, fit
+from tensorgate.contract.shapes import added_axis, check_empty, fit
 from tensorgate.contract.tables import read_rows
 from tensorgate.errors import BadShape, BadValue
 from tensorgate.limits import MAX_ROWS, MAX_SEQUENCES, MAX_STRINGS, check_count
+from tensorgate.tensors.batches import move_rows
 from tensorgate.tensors.dtypes import Array, cast, dtype_name, is_ragged, numpy_dtype, objects
 from tensorgate.tensors.spec import TensorSpec, show_shape
 
 
 def normalize(spec: TensorSpec, value: Value, notes: list[Note]) -> Array:
     """Returns a native-endian, C-contiguous array that fits `spec`, and adds what was done to `notes`."""
+    if spec.batch_from and not value.by_row:
+        return move_rows(normalize(spec.as_sent(), value, notes), spec.batch_from, 0)
+    if spec.is_json:
+        value = Value(json_texts(value.data))
     if spec.ragged:
         return _sequences(spec, value, notes)
     if spec.dtype != "bytes" and _is_list_of_files(value.data):
         return _concatenate(spec, [normalize(spec, replace(value, data=x), notes) for x in value.data])
     if isinstance(value.data, bytes) and spec.dtype != "bytes" and not value.data.startswith(npy.MAGIC):
-        value = replace(value, data=read_rows(value.data, spec, notes))
+        value = _from_file(spec, value, notes)
     array = as_stated(value, spec.dtype, notes)
-    reading = fit(spec, array.shape, value.layout)
+    reading = fit(spec, array.shape, value.layout, value.by_row)
     if spec.batched:
         check_count(reading.seen[reading.axes[0]], "rows", MAX_ROWS)
     notes += reading.notes
@@ -70,12 +76,19 @@ def as_stated(value: Value, dtype: str, notes: list[Note]) -> Array:
         stated = f"shape {show_shape(value.shape)}"
         if math.prod(value.shape) != array.size:
             raise BadShape(f"{stated} says {math.prod(value.shape)} values, and data holds {array.size}")
-        if array.ndim > 1 and _long_axes(array.shape) != _long_axes(value.shape):
+        if array.ndim > 1 and array.size and _long_axes(array.shape) != _long_axes(value.shape):
             raise BadShape(f"{stated} disagrees with data, which is nested as {show_shape(array.shape)}")
-        if array.size == 0:
-            raise BadShape(f"has no rows or no values: its {stated} is empty")
+        check_empty(value.shape)
         array = array.reshape(value.shape)
     return array if value.dtype is None else cast(array, value.dtype)
+
+
+def _from_file(spec: TensorSpec, value: Value, notes: list[Note]) -> Value:
+    if not value.data.startswith(tiff.MAGIC):
+        return replace(value, data=read_rows(value.data, spec, notes))
+    bands = tiff.read_bands(value.data)
+    notes.append(Note(f"decoded a TIFF file of shape {show_shape(bands.shape)}", ["decode"]))
+    return replace(value, data=bands, layout=value.layout or (spec.layout and "HWC"[: bands.ndim]))
 
 
 def _long_axes(shape: tuple[int, ...]) -> list[int]:
@@ -110,7 +123,7 @@ def _sequences(spec: TensorSpec, value: Value, notes: list[Note]) -> Array:
     single_numbers = all(dim == 1 for dim in spec.shape[1 + spec.ragged :])
     if _depth(rows) <= spec.ragged + (0 if single_numbers else item_axes):
         rows = [rows]
-        notes.append(added_axis(0))
+        notes.append(added_axis(0, is_batch=True))
     check_count(_count_sequences(rows, spec.ragged), "sequences", MAX_SEQUENCES)
     inner = replace(spec, shape=spec.shape[1:], ragged=spec.ragged - 1, layout=None)
     sequences = []

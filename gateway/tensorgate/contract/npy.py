@@ -44,7 +44,9 @@ def _read_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
             np.broadcast_to(np.empty((), np.uint8), shape)  # refuses a shape that no array can have
     except Exception:  # numpy parses the header as Python, which fails in many ways
         raise BadValue("the .npy file's header is broken") from None
+    if dtype.kind == "c":
+        raise BadValue("the .npy file holds complex numbers; send their real and imaginary parts as floats")
     if dtype.kind not in "biufSU" or not dtype.itemsize:
-        raise BadValue("the .npy file must hold numbers or strings; objects and records are not read")
+        raise BadValue("the .npy file must hold numbers or strings; objects, records and dates are not read")
     check_empty(shape)
     return shape, fortran, dtype

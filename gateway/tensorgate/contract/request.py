@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +19,8 @@ class Value:
     color: str | None = None
     raw: bool = False
     """This is the model's finished tensor: skip the input's steps."""
+    by_row: bool = False
+    """Its first axis lists the samples, wherever the model has its batch axis."""
 
 
 @dataclass(slots=True)
@@ -29,3 +31,4 @@ class Request:
     """Where the only input's JSON array lies in the body, if nothing else in it varies with the values."""
     extras: Any = None
     """JSON that the protocol needs again for its reply."""
+    parameters: Mapping[str, Any] | None = None

@@ -11,11 +11,12 @@ from itertools import combinations
 from tensorgate.contract.notes import Note
 from tensorgate.errors import BadShape, quote
 from tensorgate.tensors.dtypes import Array
-from tensorgate.tensors.spec import TensorSpec, show_shape
+from tensorgate.tensors.spec import ANY_RANK, TensorSpec, show_shape
 
 Shape = tuple[int, ...]
 
 _MAX_EMPTY_ROWS = 4096
+_MAX_EMPTY_VALUES = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -44,14 +45,16 @@ class Reading:
 
 
 @lru_cache(maxsize=4096)
-def fit(spec: TensorSpec, shape: Shape, layout: str | None = None) -> Reading:
+def fit(spec: TensorSpec, shape: Shape, layout: str | None = None, by_row: bool = False) -> Reading:
     """Finds how an array of `shape` becomes what `spec` asks for. A stated `layout` is obeyed."""
     if 0 in shape:
-        raise BadShape(f"has no rows or no values: its shape is {show_shape(shape)}")
+        return _empty(spec, shape)
     if layout is not None:
         return _as_stated(spec, shape, layout.upper())
     if spec.admits(shape):
         return _reshape(shape)
+    if by_row and spec.batched and spec.admits(column := shape + (1,) * (len(spec.shape) - len(shape))):
+        return _reshape(column, *map(added_axis, range(len(shape), len(column))))
     readings: dict[tuple[Shape, bool], Reading] = {}
     for reading in _repairs(spec, shape):
         readings.setdefault((reading.shape, reading.moves_elements), reading)
@@ -71,8 +74,22 @@ def fit(spec: TensorSpec, shape: Shape, layout: str | None = None) -> Reading:
 
 def check_empty(shape: Sequence[int]) -> None:
     """Refuses too many empty rows. They take no bytes, so a tiny body could state billions."""
-    if 0 in shape and math.prod(filter(None, shape)) > _MAX_EMPTY_ROWS:
+    if 0 in shape and (
+        math.prod(shape[: list(shape).index(0)]) > _MAX_EMPTY_ROWS
+        or math.prod(filter(None, shape)) > _MAX_EMPTY_VALUES
+    ):
         raise BadShape(f"shape {show_shape(shape)} has more than {_MAX_EMPTY_ROWS} empty rows, the limit")
+
+
+def _empty(spec: TensorSpec, shape: Shape) -> Reading:
+    """Fits an array with no values. Nested lists end at their empty axis, so the spec supplies the rest."""
+    check_empty(shape)
+    rest = spec.shape[len(shape) :] if shape[-1] == 0 and spec.shape != ANY_RANK else ()
+    full = (*shape, *(dim for dim in rest if isinstance(dim, int)))
+    has_no_rows = spec.admits(full) and spec.batch_axis is not None and full[spec.batch_axis] == 0
+    if (has_no_rows and not spec.empty_rows) or spec.layout or not spec.admits(full):
+        raise BadShape(f"has no rows or no values: its shape is {show_shape(shape)}")
+    return _reshape(full)
 
 
 def _reshape(shape: Shape, *notes: Note) -> Reading:
@@ -122,23 +139,25 @@ def _other_layout(layout: str) -> str | None:
 
 def _with_missing_axes(spec: TensorSpec, shape: Shape) -> Iterator[Reading]:
     missing = len(spec.shape) - len(shape)
-    optional = [axis for axis, dim in enumerate(spec.shape) if dim == 1 or (axis == 0 and spec.batched)]
+    optional = [axis for axis, dim in enumerate(spec.shape) if dim == 1 or axis == spec.batch_axis]
     for added in combinations(optional, missing) if missing >= 0 else ():
         sizes = iter(shape)
         full = tuple(1 if axis in added else next(sizes) for axis in range(len(spec.shape)))
-        cuts_flat_list = len(shape) == 1 and spec.batched and full[0] > 1
+        cuts_flat_list = len(shape) == 1 and spec.batch_axis is not None and full[spec.batch_axis] > 1
         if spec.admits(full) and not cuts_flat_list:
-            yield _reshape(full, *map(added_axis, added))
+            yield _reshape(full, *(added_axis(axis, axis == (spec.batch_axis or 0)) for axis in added))
 
 
-def added_axis(axis: int) -> Note:
-    if axis == 0:
+def added_axis(axis: int, is_batch: bool = False) -> Note:
+    if is_batch:
         return Note("added the batch axis", ["batch_axis"])
     return Note(f"added axis {axis} of size 1", ["axis"])
 
 
 def _unflattened(spec: TensorSpec, shape: Shape) -> Iterator[Reading]:
     rows = shape[:1] if len(shape) == 2 else (1,)
+    if spec.fixed_rows > 1 and spec.batched and math.prod(shape) != _sample_size(spec):
+        yield from _unflattened(replace(spec.with_axis(0, spec.fixed_rows), fixed_rows=0), shape)
     if len(shape) not in (1, 2) or shape[-1] != _sample_size(spec) or not (spec.batched or rows == (1,)):
         return
     sample = tuple(dim for dim in spec.shape if isinstance(dim, int))

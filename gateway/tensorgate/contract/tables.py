@@ -1,4 +1,4 @@
-"""CSV files of numbers, as spreadsheets save them."""
+"""CSV files, as spreadsheets save them."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -19,11 +20,14 @@ from tensorgate.contract.notes import Note
 from tensorgate.contract.number_text import read_number, split_numbers
 from tensorgate.contract.shapes import fit
 from tensorgate.errors import BadInput, BadShape, BadValue, quote
-from tensorgate.limits import MAX_CSV_COLUMNS, MAX_ROWS, check_count
+from tensorgate.limits import MAX_CSV_COLUMNS, MAX_ROWS, MAX_STRINGS, check_count
 from tensorgate.tensors.spec import TensorSpec
 
 Lines = dict[int, list[str]]
 """The cells of some lines, by line number."""
+
+Pick = Callable[[list[str]], tuple[Sequence[int], Sequence[int]]]
+"""Chooses from a header the columns to read as numbers, and those to read as text. It skips the rest."""
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs"}
 _MISSING = re.compile(r"|NA|[Nn]/[Aa]|null|NULL|None|[-?]|#N/A|#[A-Z/0]+[!?]")
@@ -36,11 +40,13 @@ class Table:
     """An array, or lists of numbers as `from_lists` takes them."""
     header: list[str] | None
     how: str
+    texts: list[list[str]] = field(default_factory=list)
+    """The columns that were picked as text."""
 
 
 def read_rows(data: bytes, spec: TensorSpec, notes: list[Note]) -> Any:
     """Reads a CSV file in the one way that fits `spec`: `1,5;2,5` is two decimals, or two rows."""
-    tables = [_in_order(table, spec.columns) for table in read_tables(data, spec.dtype)]
+    tables = read_tables(data, spec.dtype, partial(_pick_named, spec.columns) if spec.columns else None)
     shapes = [(len(table.rows), len(table.rows[0])) for table in tables]
     fitting = [table for table, shape in zip(tables, shapes, strict=True) if _fits(spec, shape)] or tables[:1]
     if len(fitting) > 1:
@@ -50,20 +56,15 @@ def read_rows(data: bytes, spec: TensorSpec, notes: list[Note]) -> Any:
     return np.ravel(table.rows) if len(spec.shape) == 1 and 1 in np.shape(table.rows) else table.rows
 
 
-def _in_order(table: Table, columns: tuple[str, ...] | None) -> Table:
-    if columns is None or table.header is None:
-        return table
-    titles = [title.lower() for title in table.header]
-    for name in columns:
-        if titles.count(name.lower()) != 1:
-            raise BadValue(f"the header must have the column '{name}' once")
-    order = [titles.index(name.lower()) for name in columns]
-    rows = (
-        table.rows[:, order]
-        if isinstance(table.rows, np.ndarray)
-        else [[row[at] for at in order] for row in table.rows]
-    )
-    return Table(rows, table.header, table.how)
+def find_columns(names: Sequence[str], header: list[str]) -> list[int]:
+    titles = [title.lower() for title in header]
+    for name in (name for name in names if titles.count(name.lower()) != 1):
+        raise BadValue(f"the header must have the column '{name}' once")
+    return [titles.index(name.lower()) for name in names]
+
+
+def _pick_named(columns: Sequence[str], header: list[str]) -> tuple[list[int], list[int]]:
+    return find_columns(columns, header), []
 
 
 def _fits(spec: TensorSpec, shape: tuple[int, int]) -> bool:
@@ -73,7 +74,7 @@ def _fits(spec: TensorSpec, shape: tuple[int, int]) -> bool:
         return False
 
 
-def read_tables(data: bytes, dtype: str) -> list[Table]:
+def read_tables(data: bytes, dtype: str, pick: Pick | None = None) -> list[Table]:
     """Returns every way to read the file as numbers that are bound for `dtype`."""
     text = _Text(data)
     if re.search(r"[\0-\x08]", text.start):
@@ -81,11 +82,15 @@ def read_tables(data: bytes, dtype: str) -> list[Table]:
     check_count(text.line_ends - 2, "rows", MAX_ROWS)  # a header and a `sep=` line are no rows
     stated = re.match(r"sep=(.)[\r\n]+", text.start)
     tables, errors = [], []
-    for separator in [stated[1]] if stated else [mark for mark in ";\t," if mark in text.marks] or ",":
+    # Text cells may hold any mark, so where there are such, the header alone says which one parts them.
+    in_header = set(text.start.lstrip().partition("\n")[0]) & text.marks if pick else None
+    for separator in (
+        [stated[1]] if stated else [mark for mark in ";\t," if mark in (in_header or text.marks)] or ","
+    ):
         try:
             with text.open() as file:
                 file.read(stated.end() if stated else 0)
-                tables.append(_read(file, separator, Storage.for_dtype(len(data), dtype)))
+                tables.append(_read(file, separator, Storage.for_dtype(len(data), dtype), pick))
         except BadInput as error:
             errors.append(error.with_traceback(None))
     if {";", ","} <= text.marks:
@@ -95,6 +100,8 @@ def read_tables(data: bytes, dtype: str) -> list[Table]:
                 tables += _as_one_line(lines[0], dtype)
     if not tables:
         raise errors[0]
+    if text.is_guessed and not all(cell.isascii() for column in tables[0].texts for cell in column):
+        raise BadValue("the file's text is not UTF-8; save it as CSV UTF-8")
     return tables
 
 
@@ -103,10 +110,12 @@ class _Text:
 
     def __init__(self, data: bytes) -> None:
         self._data = data
+        self.is_guessed = False
         try:
             self._survey(json.detect_encoding(data))
         except UnicodeError:
-            self._survey("latin-1")  # only a header can hold other bytes
+            self.is_guessed = True
+            self._survey("latin-1")  # which will do for a header, and for columns that are skipped
 
     def open(self) -> io.TextIOWrapper:
         return io.TextIOWrapper(io.BytesIO(self._data), self._encoding)
@@ -131,11 +140,16 @@ def _as_one_line(text: str, dtype: str) -> Iterator[Table]:
 
 
 def _blocks(file: io.TextIOWrapper, separator: str) -> Iterator[Lines]:
-    """Yields the lines that are not blank, a piece at a time. The first block has two, if the file does."""
+    """Yields the records, a piece at a time. The first block has two, if the file does.
+
+    An empty line is no record. A line of empty cells is one, unless only such lines follow it.
+    """
     size = cells = 0
+    line = ""
+    blank: Lines = {}
 
     def counted() -> Iterator[str]:
-        nonlocal size, cells
+        nonlocal size, cells, line
         for line in file:
             size, cells = size + len(line), cells + line.count(separator)
             if cells >= MAX_CSV_COLUMNS:
@@ -147,41 +161,59 @@ def _blocks(file: io.TextIOWrapper, separator: str) -> Iterator[Lines]:
         for number, row in enumerate(csv.reader(counted(), delimiter=separator, skipinitialspace=True), 1):
             cells = 0
             if "".join(row).strip():
+                if blank:
+                    lines, blank = lines | blank, {}
                 lines[number] = row
                 if size > PIECE_BYTES and len(lines) > 1:
                     yield lines
                     lines, size = {}, 0
+            elif line.strip():
+                blank[number] = row
+                check_count(len(blank), "empty rows", MAX_STRINGS)
     except (csv.Error, ValueError) as error:  # such as a separator that the module refuses
         raise BadValue(f"the file is not CSV: {error}") from None
     if lines:
         yield lines
 
 
-def _read(file: io.TextIOWrapper, separator: str, storage: Storage) -> Table:
+def _read(file: io.TextIOWrapper, separator: str, storage: Storage, pick: Pick | None) -> Table:
     blocks = _blocks(file, separator)
     if not (lines := next(blocks, None)):
         raise BadShape("has no rows")
     width = max(map(_width_of, lines.values()))
-    first = next(iter(lines.values()))[:width]
-    header, start = None, 0
-    if len(lines) > 1 and _is_header(first):
-        del lines[next(iter(lines))]
+    top = next(number for number, cells in lines.items() if _width_of(cells))
+    first, header, start = lines[top][:width], None, 0
+    if _is_header(first):
+        lines = {number: cells for number, cells in lines.items() if number > top} or next(blocks, None)
+        if not lines:
+            raise BadShape(f"has no rows, only the header {quote(separator.join(first))}")
         start = int(not first[0].strip())  # pandas leaves the name of its index column empty
         header = [cell.strip() for cell in first[start:]]
     elif len(lines) > 1 and width > 2 and first[:2] == ["0", "1"] and first == list(map(str, range(width))):
         raise BadValue("the first row is 0, 1, 2..., which may be column numbers; remove it, or add a header")
-    commas, rows = _DecimalCommas(separator), LongList(storage)
+    everything = range(width - start)
+    numeric, textual = pick(header) if pick and header else (everything, ())
+    commas, rows, texts = _DecimalCommas(separator), LongList(storage), [list[str]() for _ in textual]
     while lines:
-        rows.extend(_numbers(commas.as_points(_columns(lines, start, width)), width - start))
+        lines = _columns(lines, start, width)
+        for column, at in zip(texts, textual, strict=True):
+            column += [cells[at] for cells in lines.values()]
+            check_count(len(column), "strings", MAX_STRINGS)
+        if numeric is not everything:
+            lines = {number: [cells[at] for at in numeric] for number, cells in lines.items()}
+        if numeric:
+            rows.extend(_numbers(commas.as_points(lines), [start + at + 1 for at in numeric]))
         lines = next(blocks, None)
     commas.check()
     how = f"values parted by {_SEPARATORS.get(separator, repr(separator))}"
-    return Table(rows.finish(), header, how + ", with decimal commas" * bool(commas.first))
+    return Table(
+        rows.finish() if numeric else [], header, how + ", with decimal commas" * bool(commas.first), texts
+    )
 
 
 def _width_of(cells: list[str]) -> int:
     width = len(cells)
-    while not cells[width - 1].strip():
+    while width and not cells[width - 1].strip():
         width -= 1
     return width
 
@@ -229,11 +261,12 @@ def _is_header(cells: list[str]) -> bool:
     return not has_numbers and not all(_MISSING.fullmatch(cell.strip()) for cell in cells)
 
 
-def _numbers(rows: Lines, width: int) -> Any:
+def _numbers(rows: Lines, places: list[int]) -> Any:
+    """Parses cells as numbers. `places` are their columns in the file, for an error to name."""
     joined = ",".join(map(",".join, rows.values()))
     if "[" not in joined:
         try:
-            return parse_numbers(f"[{joined}]".encode(), exact=True).reshape(len(rows), width)
+            return parse_numbers(f"[{joined}]".encode(), exact=True).reshape(len(rows), len(places))
         except PARSE_ERRORS:
             pass  # JSON has no .5, 007 or nan
     numbers = []
@@ -246,5 +279,5 @@ def _numbers(rows: Lines, width: int) -> Any:
                 if cells[column].strip()
                 else "is empty"
             )
-            raise BadValue(f"line {line}, column {column + 1} {found}")
+            raise BadValue(f"line {line}, column {places[column]} {found}")
     return numbers

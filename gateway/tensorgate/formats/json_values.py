@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -13,6 +13,8 @@ import pybase64
 from tensorgate.contract.base64text import decode_base64
 from tensorgate.contract.request import Value
 from tensorgate.errors import BadRequest, BadShape, quote, suggest
+from tensorgate.interface.interface import Interface
+from tensorgate.interface.prepared import RequestMeta
 from tensorgate.limits import MAX_AXES
 from tensorgate.tensors.dtypes import DTYPES, Array
 
@@ -68,6 +70,27 @@ def only_array(body: bytes, values: dict[str, Value]) -> tuple[int, int] | None:
     if len(values) != 1 or start < 0 or body.find(b'"', start, stop) >= 0:
         return None
     return (start, stop) if next(iter(values.values())).shape is None else None
+
+
+def parameters_in(holder: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(parameters := holder.get("parameters", {}), dict | None):
+        raise BadRequest("`parameters` must be an object")
+    return parameters or {}
+
+
+def is_lone_object(sent: Mapping[str, Any], interface: Interface) -> bool:
+    """Whether an object is a row of a model's one JSON input, and no mapping of input names."""
+    names = interface.required
+    return (
+        len(names) == 1
+        and names[0] in interface.json_inputs
+        and not (names[0] in sent and all(map(interface.accepts, sent)))
+    )
+
+
+def reply_value(name: str, array: Array, meta: RequestMeta) -> Any:
+    """Converts an output for `dumps`. The rows of a JSON output go in as they are."""
+    return list(map(orjson.Fragment, array.flat)) if name in meta.json_outputs else jsonable(array)
 
 
 def read_value(fields: dict[str, Any]) -> Value:

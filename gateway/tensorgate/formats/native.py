@@ -6,14 +6,18 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from tensorgate.contract import npy
 from tensorgate.contract.request import Request, Value
-from tensorgate.contract.tables import read_tables
 from tensorgate.errors import BadRequest, GatewayError, quote
+from tensorgate.formats.columns import read_columns
 from tensorgate.formats.containers import read_multipart, read_npz
-from tensorgate.formats.json_values import VALUE_OPTIONS, only_array, read_value
+from tensorgate.formats.json_values import (
+    VALUE_OPTIONS,
+    is_lone_object,
+    only_array,
+    parameters_in,
+    read_value,
+)
 from tensorgate.interface.interface import Interface
 from tensorgate.limits import MAX_TENSOR_BYTES
 from tensorgate.tuning import BINARY_DISCOUNT
@@ -30,16 +34,19 @@ def read_body(body: bytes, options: Mapping[str, str], interface: Interface) -> 
     """Reads a native body. Its own first bytes decide what it is, as curl labels everything a form."""
     stated: dict[str, Any] = {key: options[key] for key in VALUE_OPTIONS if key in options}
     declared = options["content"]
+    if not body:
+        raise BadRequest("the body is empty")
     if declared == "multipart":
-        request = Request(_from_parts(read_multipart(body), stated, interface))
+        request = _from_parts(read_multipart(body), stated, interface)
     elif declared == "json" or (_JSON_OBJECT.match(body) and not _takes_it_whole(declared, interface)):
         request = _read_json(body, stated, interface)
     elif body.startswith(b"PK\3\4") and (declared == "npz" or not _takes_bytes(interface)):
-        request = Request(_from_parts(read_npz(body), stated, interface))
-    elif len(interface.inputs) > 1 and body and all(map(interface.takes_numbers, interface.inputs)):
-        request = Request(_by_column(body, interface))
+        request = _from_parts(read_npz(body), stated, interface)
+    elif len(interface.required) > 1:
+        request = Request(read_columns(body, interface))
     else:
-        request = Request({interface.only_input(): _read_file(body, stated, interface)})
+        name = interface.only_input()
+        request = Request({name: _read_file(name, body, stated, interface)})
     if "outputs" in options:
         request.outputs = options["outputs"].split(",")
     return request
@@ -54,70 +61,63 @@ def reading_cost(body: bytes | memoryview) -> int:
 
 
 def _takes_bytes(interface: Interface) -> bool:
-    return any(map(interface.takes_bytes, interface.inputs))
+    return any(map(interface.takes_bytes, interface.required or interface.inputs))
 
 
 def _takes_it_whole(declared: str, interface: Interface) -> bool:
     return declared == "file" and _takes_bytes(interface)
 
 
-def _by_column(body: bytes, interface: Interface) -> dict[str, Value]:
-    """Reads a CSV file whose header names the inputs. An input of several values has its name over each."""
-    dtype = "int64" if interface.takes_integers else "float64"
-    table = None if body.startswith(npy.MAGIC) or _JSON_LIST.match(body) else read_tables(body, dtype)[0]
-    if table is None or table.header is None:
-        raise BadRequest(f"the model has several inputs, so name each one: {', '.join(interface.inputs)}")
-    names = {name.lower(): name for name in interface.inputs}
-    columns: dict[str, list[int]] = {}
-    for index, title in enumerate(table.header):
-        columns.setdefault(names.get(title.lower(), title), []).append(index)
-    rows = table.rows if isinstance(table.rows, np.ndarray) else np.array(table.rows, object)
-    values = {}
-    for name, indices in columns.items():
-        flat = name in interface.inputs and len(interface.inputs[name].tensors[0].shape) == len(indices) == 1
-        picked = rows[:, indices[0] if flat else indices]
-        values[name] = Value(picked.tolist() if picked.dtype.kind == "O" else picked)
-    return values
-
-
-def _read_file(body: bytes, stated: dict[str, Any], interface: Interface) -> Value:
-    if not body:
-        raise BadRequest("the body is empty")
+def _read_file(name: str, body: bytes, stated: dict[str, Any], interface: Interface) -> Value:
     if _JSON_LIST.match(body) and not _takes_bytes(interface):
         raise BadRequest(_SHAPE_OF_BODY)
-    return read_value({**stated, "data": npy.read_npy(body) if body.startswith(npy.MAGIC) else body})
+    try:
+        return read_value({**stated, "data": npy.read_npy(body) if body.startswith(npy.MAGIC) else body})
+    except GatewayError as error:
+        raise error.within(f"input '{name}'") from None
 
 
 def _read_json(body: bytes, stated: dict[str, Any], interface: Interface) -> Request:
     document = interface.parse_json(body)
     if not isinstance(document, dict):
         raise BadRequest(_SHAPE_OF_BODY)
-    for key in document.keys() - {"inputs", "outputs"}:
+    for key in document.keys() - {"inputs", "outputs", "parameters"}:
         raise BadRequest(f"unknown key {quote(key)}; {_SHAPE_OF_BODY}")
     if "inputs" not in document:
         raise BadRequest(_SHAPE_OF_BODY)
     inputs, outputs = document["inputs"], document.get("outputs")
-    if not isinstance(inputs, dict) or any(
-        key in inputs and not interface.accepts(key) for key in ("data", "b64")
+    if (
+        not isinstance(inputs, dict)
+        or any(key in inputs and not interface.accepts(key) for key in ("data", "b64"))
+        or is_lone_object(inputs, interface)
     ):
         inputs = {interface.only_input(): inputs}
     if outputs is not None and not (isinstance(outputs, list) and all(isinstance(x, str) for x in outputs)):
         raise BadRequest("`outputs` must be a list of names")
     values = {}
     for name, sent in inputs.items():
+        if name in interface.json_inputs:
+            values[name] = Value(sent)
+            continue
         try:
             values[name] = read_value({**stated, **(sent if isinstance(sent, dict) else {"data": sent})})
         except GatewayError as error:
             raise error.within(f"input {quote(name)}") from None
-    return Request(values, outputs, only_array(body, values))
+    return Request(values, outputs, only_array(body, values), parameters=parameters_in(document))
 
 
-def _from_parts(
-    parts: list[tuple[str, bytes]], stated: dict[str, Any], interface: Interface
-) -> dict[str, Value]:
+def _from_parts(parts: list[tuple[str, bytes]], stated: dict[str, Any], interface: Interface) -> Request:
     grouped: dict[str, list[Any]] = {}
+    parameters = {}
     for name, content in parts:
-        if not interface.accepts(name) and len(interface.inputs) == 1 and name in ("file", "files", "arr_0"):
+        if name in interface.parameters and not interface.accepts(name):
+            parameters[name] = content.decode(errors="replace")
+            continue
+        if (
+            not interface.accepts(name)
+            and len(interface.required) == 1
+            and name in ("file", "files", "arr_0")
+        ):
             name = interface.only_input()
         grouped.setdefault(name, []).append(content)
     values = {}
@@ -130,4 +130,4 @@ def _from_parts(
             values[name] = read_value({**stated, "data": items[0] if len(items) == 1 else items})
         except GatewayError as error:
             raise error.within(f"input {quote(name)}") from None
-    return values
+    return Request(values, parameters=parameters)

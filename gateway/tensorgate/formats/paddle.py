@@ -12,6 +12,9 @@ from tensorgate.errors import BadRequest, GatewayError, quote
 from tensorgate.formats.paddle_values import read_numbers, read_tensor
 from tensorgate.interface.interface import Interface
 
+# `PipelineClient.predict(profile=True)` adds this key, to ask for timings that it can do without.
+_PROFILE = "pipeline.profile"
+
 
 def read_message(message: Mapping[str, Any], interface: Interface) -> Request:
     keys, texts, tensors = (message.get(field, []) for field in ("key", "value", "tensors"))
@@ -24,12 +27,18 @@ def read_message(message: Mapping[str, Any], interface: Interface) -> Request:
     if not isinstance(tensors, list) or not all(isinstance(tensor, dict) for tensor in tensors):
         raise BadRequest("`tensors` must be a list of objects")
     grouped: dict[str, list[Value]] = {}
+    parameters = {}
     for key, sent in [*zip(keys, texts, strict=True), *((str(t.get("name", "")), t) for t in tensors)]:
+        if key == _PROFILE:
+            continue
+        if isinstance(sent, str) and key in interface.parameters and not interface.accepts(key):
+            parameters[key] = sent
+            continue
         # Its examples send each picture or sentence under a key of the client's own choosing.
-        only = next(iter(interface.inputs))
+        only = next(iter(interface.required), "")
         name = (
             only
-            if len(interface.inputs) == 1 and not (interface.accepts(key) or interface.takes_numbers(only))
+            if len(interface.required) == 1 and not (interface.accepts(key) or interface.takes_numbers(only))
             else key
         )
         try:
@@ -40,7 +49,8 @@ def read_message(message: Mapping[str, Any], interface: Interface) -> Request:
         except GatewayError as error:
             raise error.within(f"input {quote(name)}") from None
         grouped.setdefault(name, []).append(value)
-    return Request({name: _joined(values, interface.takes_numbers(name)) for name, values in grouped.items()})
+    inputs = {name: _joined(values, interface.takes_numbers(name)) for name, values in grouped.items()}
+    return Request(inputs, parameters=parameters)
 
 
 def _joined(values: list[Value], numeric: bool) -> Value:

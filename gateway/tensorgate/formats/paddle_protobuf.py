@@ -53,7 +53,13 @@ def read_general(body: bytes, options: Mapping[str, str], interface: Interface) 
         return Value(fields["data"]) if "data" in fields else read_tensor(fields)
 
     values = named_values(((t.get("alias_name") or t.get("name", ""), t) for t in tensors), interface, read)
-    return Request(values, list(message.fetch_var_names), extras=message.log_id)
+    # It has no parameters of its own, so one is a tensor with a single value.
+    named = [name for name in values if name in interface.parameters and not interface.accepts(name)]
+    parameters = {
+        name: data[0] if len(data := np.ravel(values.pop(name).data).tolist()) == 1 else data
+        for name in named
+    }
+    return Request(values, list(message.fetch_var_names), extras=message.log_id, parameters=parameters)
 
 
 def _from_json(body: bytes) -> tuple[Any, list[dict[str, Array]]]:

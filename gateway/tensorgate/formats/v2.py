@@ -10,12 +10,19 @@ import numpy as np
 
 from tensorgate.contract.request import Request, Value
 from tensorgate.contract.shapes import check_empty
-from tensorgate.errors import BadRequest, GatewayError, quote
-from tensorgate.formats.json_values import VALUE_OPTIONS, read_shape, read_value
+from tensorgate.errors import BadRequest, GatewayError, quote, suggest
+from tensorgate.formats.json_values import VALUE_OPTIONS, parameters_in, read_shape, read_value
 from tensorgate.formats.v2_tensors import dtype_of, from_raw
 from tensorgate.interface.interface import Interface
 from tensorgate.limits import MAX_STRINGS, check_count
 from tensorgate.tensors.dtypes import Array, numpy_dtype
+
+# The protocol's own parameters of a request, and MLServer's hint of how its client made the tensors.
+_OF_THE_PROTOCOL = ("binary_data_output", "row_shapes", "triton_enable_empty_final_response", "content_type")
+# Triton's clients may send these unset. Set, they ask for what is not served.
+_ONLY_IF_UNSET = ("sequence_id", "sequence_start", "sequence_end", "priority", "timeout")
+OF_AN_INPUT = ("binary_data_size", "content_type", *VALUE_OPTIONS)
+OF_AN_OUTPUT = ("binary_data", "classification", "content_type")
 
 
 def read_infer(body: bytes, options: Mapping[str, str], interface: Interface) -> Request:
@@ -27,7 +34,7 @@ def read_infer(body: bytes, options: Mapping[str, str], interface: Interface) ->
 
     def read(tensor: dict[str, Any]) -> Value:
         nonlocal rest
-        parameters = _parameters(tensor)
+        parameters = only_known(parameters_in(tensor), OF_AN_INPUT)
         fields = {key: parameters[key] for key in VALUE_OPTIONS if key in parameters}
         dtype = dtype_of(tensor["datatype"]) if "datatype" in tensor else None
         if (size := parameters.get("binary_data_size")) is None:
@@ -43,12 +50,32 @@ def read_infer(body: bytes, options: Mapping[str, str], interface: Interface) ->
     values = named_values(_tensors(document, "inputs"), interface, read)
     if len(rest):
         raise BadRequest(f"the body has {len(rest)} bytes that belong to no input")
-    common = _parameters(document)
+    common = parameters_in(document)
     binary = common.get("binary_data_output") is True
-    asked = {name: _parameters(tensor) for name, tensor in _tensors(document, "outputs")}
+    asked = {
+        name: only_known(parameters_in(tensor), OF_AN_OUTPUT)
+        for name, tensor in _tensors(document, "outputs")
+    }
     forms = {name: [bool(wish.get("binary_data", binary)), class_count(wish)] for name, wish in asked.items()}
     identifier = document.get("id") if isinstance(document.get("id"), str) else None
-    return Request(values, list(asked), extras=[identifier, binary, forms, common.get("row_shapes") is True])
+    extras = [identifier, binary, forms, common.get("row_shapes") is True]
+    return Request(values, list(asked), extras=extras, parameters=for_the_model(common))
+
+
+def for_the_model(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a request's parameters without those of the protocol itself."""
+    return {
+        name: value
+        for name, value in parameters.items()
+        if name not in _OF_THE_PROTOCOL
+        and not (name in _ONLY_IF_UNSET and type(value) in (int, bool, str) and not value)
+    }
+
+
+def only_known(parameters: dict[str, Any], known: Sequence[str]) -> dict[str, Any]:
+    for name in parameters.keys() - known:
+        raise BadRequest(f"unknown parameter {quote(name)} of a tensor; {suggest(name, known)}")
+    return parameters
 
 
 def named_values(sent: Iterable[tuple[str, Any]], interface: Interface, read: Any) -> dict[str, Value]:
@@ -98,10 +125,6 @@ def _tensors(document: Any, side: str) -> list[tuple[str, dict[str, Any]]]:
     return [(tensor["name"], tensor) for tensor in listed]
 
 
-def _parameters(holder: dict[str, Any]) -> dict[str, Any]:
-    return parameters if isinstance(parameters := holder.get("parameters"), dict) else {}
-
-
 def _data(tensor: dict[str, Any], dtype: str | None) -> Any:
     if "data" not in tensor:
         raise BadRequest("has neither `data` nor `binary_data_size`")
@@ -115,7 +138,7 @@ def _sole_input(body: bytes, interface: Interface) -> Request:
     name = interface.only_input()
     if not interface.takes_numbers(name):
         return Request({name: Value(body)}, extras=[None, True, {}, False])
-    spec = interface.inputs[name].tensors[0]
+    spec = interface.inputs[name].tensors[0].as_sent()
     values = from_raw(body, spec.dtype, [len(body) // numpy_dtype(spec.dtype).itemsize])
     try:
         values = values.reshape([dim if isinstance(dim, int) else -1 for dim in spec.shape])

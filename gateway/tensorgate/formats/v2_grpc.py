@@ -10,7 +10,15 @@ from tensorgate.errors import BadRequest
 from tensorgate.formats.json_values import VALUE_OPTIONS, read_shape, read_value
 from tensorgate.formats.large_protobuf import numbers_of
 from tensorgate.formats.protobuf import Package
-from tensorgate.formats.v2 import class_count, named_values, read_raw
+from tensorgate.formats.v2 import (
+    OF_AN_INPUT,
+    OF_AN_OUTPUT,
+    class_count,
+    for_the_model,
+    named_values,
+    only_known,
+    read_raw,
+)
 from tensorgate.formats.v2_tensors import dtype_of
 from tensorgate.interface.interface import Interface
 from tensorgate.limits import MAX_AXES
@@ -24,7 +32,11 @@ def read_infer(body: bytes, options: Mapping[str, str], interface: Interface) ->
 
     def read(tensor: Any) -> Value:
         dtype, shape = dtype_of(tensor.datatype), read_shape(list(tensor.shape[: MAX_AXES + 1])) or ()
-        fields = {key: value for key, value in _parameters(tensor).items() if key in VALUE_OPTIONS}
+        fields = {
+            key: value
+            for key, value in only_known(_parameters(tensor), OF_AN_INPUT).items()
+            if key in VALUE_OPTIONS
+        }
         if contents := tensor.contents.ListFields():
             field, values = contents[0]
             data = list(map(bytes, values)) if field.name == "bytes_contents" else numbers_of(field, values)
@@ -34,8 +46,12 @@ def read_infer(body: bytes, options: Mapping[str, str], interface: Interface) ->
     values = named_values(((tensor.name, tensor) for tensor in message.inputs), interface, read)
     if raws:
         raise BadRequest("`raw_input_contents` has more entries than there are inputs without `contents`")
-    classes = {tensor.name: class_count(_parameters(tensor)) for tensor in message.outputs}
-    return Request(values, list(classes), extras=[message.id, classes])
+    classes = {
+        tensor.name: class_count(only_known(_parameters(tensor), OF_AN_OUTPUT)) for tensor in message.outputs
+    }
+    return Request(
+        values, list(classes), extras=[message.id, classes], parameters=for_the_model(_parameters(message))
+    )
 
 
 def _parameters(holder: Any) -> dict[str, Any]:

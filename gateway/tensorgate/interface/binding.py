@@ -12,7 +12,7 @@ from tensorgate.interface.inputs import Input, TensorInput, sent_before_steps
 from tensorgate.interface.settings import InputConfig, TensorConfig
 from tensorgate.interface.text_input import USUAL_NAMES, TextInput
 from tensorgate.steps.base import Step
-from tensorgate.tensors.spec import Signature, TensorSpec, show_shape
+from tensorgate.tensors.spec import ANY_RANK, BATCH, Signature, TensorSpec, show_shape
 
 Steps = Mapping[str, type[Step]]
 
@@ -35,6 +35,9 @@ def bind_inputs(signature: Signature, entries: Mapping[str, InputConfig], steps:
     """Makes an input for every tensor of the model, whether or not the config lists it."""
     inputs: dict[str, Input] = {}
     free = {tensor.name: tensor for tensor in signature.inputs}
+    if len(free) > 1:  # beside another input, a first axis with a name of its own may be an empty cache
+        loose = (replace(t, empty_rows=True) if _may_be_empty(t) else t for t in signature.inputs)
+        signature = replace(signature, inputs=tuple(loose))
     for name, entry in entries.items():
         key = ("inputs", name)
         inputs[name] = (_text_input if entry.text else _tensor_input)(name, signature, entry, steps)
@@ -58,14 +61,21 @@ def bind_outputs(signature: Signature, entries: Mapping[str, TensorConfig], step
     for name, entry in entries.items():
         key = ("outputs", name)
         tensor = _narrow(_find(name, entry.tensor, signature.outputs, signature.aliases, key), entry, key)
-        outputs.append(Output(name, tensor, Chain(entry.steps, steps, "output", key)))
+        outputs.append(Output(name, tensor.batch_first(), Chain(entry.steps, steps, "output", key)))
         for other in (other for step in outputs[-1].chain.steps for other in step.reads):
             _find(other, other, signature.outputs, {}, key)
     return outputs
 
 
+def _may_be_empty(tensor: TensorSpec) -> bool:
+    return tensor.batched and not tensor.ragged and tensor.shape[0] != BATCH
+
+
 def _feeds(signature: Signature, named: Mapping[str, str], key: Key) -> dict[str, TensorSpec]:
-    return {role: _find(name, name, signature.inputs, signature.aliases, key) for role, name in named.items()}
+    return {
+        role: _find(name, name, signature.inputs, signature.aliases, key).batch_first()
+        for role, name in named.items()
+    }
 
 
 def _text_input(name: str, signature: Signature, entry: InputConfig, steps: Steps) -> Input:
@@ -75,14 +85,16 @@ def _text_input(name: str, signature: Signature, entry: InputConfig, steps: Step
     usual = {role: found for role, names in USUAL_NAMES.items() for found in names if found in known}
     feeds = _feeds(signature, entry.feeds or usual, (*key, "feeds"))
     if "ids" not in feeds:
-        feeds["ids"] = _find(name, entry.tensor, signature.inputs, signature.aliases, key)
+        feeds["ids"] = _find(name, entry.tensor, signature.inputs, signature.aliases, key).batch_first()
     return TextInput(name, feeds, entry.text, key)
 
 
 def _tensor_input(name: str, signature: Signature, entry: InputConfig, steps: Steps) -> Input:
     key = ("inputs", name)
     feeds = _feeds(signature, entry.feeds, (*key, "feeds"))
-    others = [tensor for tensor in signature.inputs if tensor not in feeds.values()]
+    others = [
+        tensor for tensor in signature.inputs if tensor.name not in {fed.name for fed in feeds.values()}
+    ]
     tensor = _narrow(_find(name, entry.tensor, others, signature.aliases, key), entry, key)
     if entry.layout is not None:
         if len(entry.layout) != len(tensor.shape):
@@ -94,6 +106,11 @@ def _tensor_input(name: str, signature: Signature, entry: InputConfig, steps: St
         if tensor.shape[-1:] != (len({name.lower() for name in entry.columns}),):
             raise LoadError(f"name each value of {show_shape(tensor.shape)} once", (*key, "columns"))
         tensor = replace(tensor, columns=entry.columns)
+    if tensor.ragged and tensor.batch_axis:
+        raise LoadError("ragged rows need the batch axis first", (*key, "shape"))
+    tensor = tensor.batch_first()
+    if entry.default is not None:
+        tensor = replace(tensor, optional=True, default=entry.default_value)
     if entry.range and tensor.dtype == "bytes":
         raise LoadError("only numbers have a range", (*key, "range"))
     bounded = replace(tensor, range=_overlap(tensor.range, entry.range))
@@ -116,8 +133,8 @@ def _find(
     wanted = stated or name
     if wanted in known:
         return known[wanted]
-    if stated is None and len(tensors) == 1:
-        return tensors[0]
+    if stated is None and len(required := [t for t in tensors if not t.optional] or tensors) == 1:
+        return required[0]
     hint = suggest(wanted, known)
     if stated is None:
         raise LoadError(f"the model has no tensor '{name}'; name one with `tensor`; {hint}", key)
@@ -126,12 +143,16 @@ def _find(
 
 def _narrow(tensor: TensorSpec, entry: TensorConfig, key: Key) -> TensorSpec:
     """Applies a config entry to a tensor. It may name or fix a free axis, and not contradict the model."""
-    if entry.dtype not in (None, tensor.dtype):
+    if entry.dtype not in (None, tensor.dtype, "json" if tensor.dtype == "bytes" else None):
         raise LoadError(f"the model's tensor is {tensor.dtype}; clients may send any dtype", (*key, "dtype"))
+    tensor = replace(tensor, is_json=tensor.is_json or entry.dtype == "json")
     if entry.shape is None:
         return tensor
-    if len(entry.shape) != len(tensor.shape) or any(
-        isinstance(own, int) and own != dim for own, dim in zip(tensor.shape, entry.shape, strict=True)
+    if tensor.shape != ANY_RANK and (
+        len(entry.shape) != len(tensor.shape)
+        or any(
+            isinstance(own, int) and own != dim for own, dim in zip(tensor.shape, entry.shape, strict=True)
+        )
     ):
         raise LoadError(f"the model's tensor has shape {show_shape(tensor.shape)}", (*key, "shape"))
     return replace(tensor, shape=entry.shape)

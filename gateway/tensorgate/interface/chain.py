@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -40,7 +41,8 @@ class Chain:
             with np.errstate(all="ignore"):  # NaN and infinity are values like any other
                 for step in self.steps[part]:
                     assert not isinstance(result, dict), "try_out refuses a step after several results"
-                    result = step.apply(result, context)
+                    chosen = _as_requested(step, context.parameters) if context.parameters else step
+                    result = chosen.apply(result, context)
         except (GatewayError, MemoryError):
             raise
         except Exception as error:
@@ -53,6 +55,19 @@ class Chain:
         result = self.run(array, context, part)
         assert not isinstance(result, dict), "try_out refuses several results on an input"
         return result
+
+    def settle(self, samples: Sequence[Array], contexts: Sequence[Context]) -> list[dict[str, Any]]:
+        """Lets each step judge what it would get from real runs, and returns the options that they chose."""
+        chosen = []
+        for index, step in enumerate(self.steps):
+            chosen.append(options := step.settle(samples))
+            self.steps[index] = step.model_copy(update=options)
+            if index + 1 < len(self.steps):
+                samples = [
+                    self.transform(*run, slice(index, index + 1))
+                    for run in zip(samples, contexts, strict=True)
+                ]
+        return chosen
 
     def try_out(self, array: Array, context: Context) -> Array | dict[str, Array]:
         """Runs the steps at load. Each checks its place in the chain, and any failure refuses the chain."""
@@ -71,3 +86,8 @@ class Chain:
                     f"{name}: {error if worded else summarize(error)}", (*self.key, index)
                 ) from None
         return result
+
+
+def _as_requested(step: Step, parameters: Mapping[str, Any]) -> Step:
+    options = {own.option: parameters[name] for name, own in step.parameters.items() if name in parameters}
+    return step.model_copy(update=options) if options else step

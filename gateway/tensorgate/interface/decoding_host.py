@@ -15,7 +15,7 @@ import numpy as np
 from tensorgate import tuning
 from tensorgate.errors import BadInput, GatewayError, Refusal
 from tensorgate.interface.interface import Interface, InterfaceSpec
-from tensorgate.interface.prepared import Prepared, RequestMeta
+from tensorgate.interface.prepared import Prepared, RequestMeta, StepRuns, step_runs
 from tensorgate.interface.reader import prepare_body
 from tensorgate.limits import pixel_allowance
 from tensorgate.records import Record
@@ -53,20 +53,23 @@ class DecodingHost:
     def try_out(self, runs: Any) -> InterfaceSpec:
         return self._interface.try_out(runs)
 
-    def predict(self, tensors: Tensors, is_shared: bool) -> Tensors:
-        """Runs the model, and then its outputs' steps."""
+    def predict(self, tensors: Tensors, is_shared: bool, runs: StepRuns) -> list[Tensors]:
+        """Runs the model, and then its outputs' steps on each stretch of the batch."""
         interface = self._interface
         outputs = self._host.predict(interface.for_model(tensors), interface.output_tensors, is_shared)
-        finished = interface.finish(outputs, tensors)
-        return check_rows(finished, count_rows(tensors)) if is_shared else finished
+        finished = interface.finish_each(outputs, tensors, runs)
+        if is_shared and len(finished) == 1:
+            check_rows(finished[0], count_rows(tensors))
+        return finished
 
     def decode_and_predict(
-        self, read: str, options: dict[str, str], bodies: list[Any], max_rows: int
-    ) -> tuple[list[BodyOutcome], Tensors]:
-        """Returns what became of each body, and the outputs of those that ran as one batch."""
+        self, read: str, bodies: list[tuple[dict[str, str], Any]], max_rows: int
+    ) -> tuple[list[BodyOutcome], list[Tensors]]:
+        """Takes bodies with their readers' options. Returns what became of each, and the batch's outputs."""
         batch = _GrowingBatch(len(bodies), max_rows)
-        outcomes = [self._decode_into(batch, read, options, body) for body in bodies]
-        return outcomes, self.predict(batch.tensors(), batch.requests > 1) if batch.requests else {}
+        outcomes = [self._decode_into(batch, read, options, body) for options, body in bodies]
+        ran = [outcome.meta for outcome in outcomes if isinstance(outcome, Ran)]
+        return outcomes, self.predict(batch.tensors(), len(ran) > 1, step_runs(ran)) if ran else []
 
     def _decode_into(
         self, batch: _GrowingBatch, read: str, options: dict[str, str], body: Any
@@ -75,10 +78,11 @@ class DecodingHost:
             prepared = prepare_body(read, options, body, self._interface)[1]
         except GatewayError as error:
             return Refusal.of(error) if isinstance(error, BadInput) else LeftUndecoded()
-        if len(prepared.parts) > 1 or not batch.admit(prepared.parts[0], prepared.meta.rows):
+        meta = prepared.meta
+        if len(prepared.parts) > 1 or meta.runs_alone or not batch.admit(prepared.parts[0], meta.rows):
             return prepared
-        prepared.meta.decoded_after_queue = True
-        return Ran(prepared.meta)
+        meta.decoded_after_queue = True
+        return Ran(meta)
 
 
 class _GrowingBatch:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from tensorgate.tensors.spec import TensorSpec
@@ -25,7 +25,7 @@ class InputDescription:
 
     @property
     def optional(self) -> bool:
-        return self.kind == "tensor" and self.tensor.needed_by == ()
+        return self.kind == "tensor" and (self.tensor.optional or self.tensor.needed_by == ())
 
     def as_json(self) -> dict[str, Any]:
         if self.kind == "tensor":
@@ -43,15 +43,25 @@ class Contract:
     outputs: Mapping[str, TensorSpec]
     example: Mapping[str, Any] | None
     """A request that works, unless any would be too long to show."""
+    parameters: Mapping[str, TensorSpec] = field(default_factory=dict)
 
     def as_json(self) -> dict[str, Any]:
         return {
             "inputs": {name: entry.as_json() for name, entry in self.inputs.items()},
             "outputs": {name: tensor_json(spec) for name, spec in self.outputs.items()},
+            "parameters": {name: _parameter_json(spec) for name, spec in self.parameters.items()},
             "example": self.example,
         }
 
 
+def _parameter_json(spec: TensorSpec) -> dict[str, Any]:
+    return {"dtype": spec.dtype, "range": spec.range, "default": spec.default}
+
+
 def tensor_json(spec: TensorSpec) -> dict[str, Any]:
     known = {"layout": spec.layout, "range": spec.range, "ragged": spec.ragged}
-    return {"dtype": spec.dtype, "shape": spec.shape, **{key: value for key, value in known.items() if value}}
+    return {
+        "dtype": "json" if spec.is_json else spec.dtype,
+        "shape": spec.shape,
+        **{key: value for key, value in known.items() if value},
+    }

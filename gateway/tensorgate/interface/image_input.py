@@ -10,6 +10,7 @@ import base64
 import copy
 import io
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -26,7 +27,7 @@ from tensorgate.limits import MAX_TENSOR_BYTES
 from tensorgate.steps.base import Context, Frame
 from tensorgate.steps.geometry import Resize, SwapChannels
 from tensorgate.tensors.dtypes import Array, Tensors, objects
-from tensorgate.tensors.spec import TensorSpec, show_shape
+from tensorgate.tensors.spec import BATCH, TensorSpec, show_shape
 
 _TRIAL_SIZES = ((480, 640), (1100, 700))
 
@@ -53,6 +54,11 @@ class ImageInput(Input):
         self.color = color
         self._tensor = tensor
         self._key = key
+        has_rows = (tensor.layout or "N").startswith("N")
+        self._fixed_rows = next(
+            (s.shape[0] for s in self.tensors if has_rows and isinstance(s.shape[0], int)), 0
+        )
+        self._one_picture = _with_any_rows(tensor) if has_rows else tensor
         self._channels = 1 if color == "gray" else 3
         self._pointwise_from = len(chain.steps)
         while self._pointwise_from and chain.steps[self._pointwise_from - 1].pointwise:
@@ -75,7 +81,7 @@ class ImageInput(Input):
         Image.effect_mandelbrot((1280, 960), (-2, -1.2, 1, 1.2), 60).save(file, "JPEG", quality=90)
         exact = copy.copy(self)
         exact._least_side = 0
-        left, right = (side.prepare(Value(file.getvalue()), [])[self._tensor.name] for side in (self, exact))
+        left, right = (side.as_seen(file.getvalue())[0] for side in (self, exact))
         gap = np.abs(left.astype(np.float64) - right).mean() if left.shape == right.shape else np.inf
         return [f"reduced decoding changes a test picture's tensor by {gap:.2g} on average"]
 
@@ -103,7 +109,9 @@ class ImageInput(Input):
 
     def as_seen(self, file: bytes) -> tuple[Array, Array]:
         """Returns the model's tensor for one picture, and the same values as HWC in RGB or grey."""
-        made = self.prepare(Value(file), [])
+        one = copy.copy(self)
+        one._fixed_rows = 0
+        made = one.prepare(Value(file), [])
         if len(made["@frame"]) > 1:
             raise BadShape(f"expected one picture, got {len(made['@frame'])}")
         picture = tensor = made[self._tensor.name]
@@ -127,7 +135,10 @@ class ImageInput(Input):
         for role, spec in self._feeds.items():
             original, scale = table[:, :2], table[:, 2:4]
             values = {"original_size": original, "scale": scale, "size": np.rint(original * scale)}[role]
-            made[spec.name] = normalize(spec, Value(values), [])
+            try:
+                made[spec.name] = normalize(_with_any_rows(spec), Value(values), [])
+            except BadInput as error:
+                raise error.within(f"the tensor '{spec.name}', which gets each picture's {role}") from None
         return made
 
     def _run_steps(self, picture: Array, context: Context) -> Array:
@@ -148,23 +159,27 @@ class ImageInput(Input):
 
     def _to_tensor(self, picture: Array) -> Array:
         if self._tensor.layout is not None:
-            return normalize(self._tensor, Value(picture, layout="HWC"), [])
+            return normalize(self._one_picture, Value(picture, layout="HWC"), [])
         # Binding found no image axes, so this is a grey picture for a model that takes it flat.
-        return normalize(self._tensor, Value(picture.ravel()), [])
+        return normalize(self._one_picture, Value(picture.ravel()), [])
 
     def _join(self, rows: list[Array]) -> Array:
+        if self._fixed_rows not in (0, 1, len(rows)):
+            raise BadShape(
+                f"the model takes exactly {self._fixed_rows} pictures at a time, and got {len(rows)}"
+            )
         if len(rows) == 1:
             return rows[0]
-        if not self._tensor.batched:
+        if not self._one_picture.batched:
             raise BadShape(f"the model takes one picture at a time, and got {len(rows)}")
-        alike = len({row.shape for row in rows}) == 1
+        alike = len({row.shape for row in rows}) == 1 and self._fixed_rows != 1  # otherwise each runs alone
         return np.concatenate(rows) if alike else objects([row[0] for row in rows])
 
     def try_out(self) -> None:
         from tensorgate.pictures.pixels import read_pictures
 
         list(
-            read_pictures(Value(self.example()["b64"]), self.color, [], 0)
+            read_pictures(Value(self._example_file()), self.color, [], 0)
         )  # so that no request loads a decoder
         for height, width in _TRIAL_SIZES if self._pointwise_from else [self._example_size()]:
             ramp = np.resize(np.arange(256, dtype=np.uint8), (height, width, self._channels))
@@ -179,25 +194,40 @@ class ImageInput(Input):
                     self.chain.key if self.chain else self._key,
                 ) from None
 
+        try:
+            self._from_frames([Frame(height, width, 1, 1, 0, 0, height, width)])
+        except BadInput as error:
+            raise LoadError(str(error), (*self._key, "feeds")) from None
+
     def _example_size(self) -> tuple[int, int]:
         if self._pointwise_from:
             return _TRIAL_SIZES[0]
         if self._tensor.layout is None:
-            side = round(np.prod([dim for dim in self._tensor.shape if isinstance(dim, int)]) ** 0.5)
+            side = round(np.prod([dim for dim in self._one_picture.shape if isinstance(dim, int)]) ** 0.5)
             return side, side
         dims = dict(zip(self._tensor.layout, self._tensor.shape, strict=True))
         height, width = (dim if isinstance(dim := dims.get(axis), int) else 64 for axis in "HW")
         return height, width
 
     def describe(self) -> InputDescription:
-        return InputDescription("image", self.tensors, self.chain.names, self.color)
+        return InputDescription(
+            "image", [spec.as_sent() for spec in self.tensors], self.chain.names, self.color
+        )
 
     def example(self) -> Any:
+        picture = {"b64": base64.b64encode(self._example_file()).decode()}
+        return [picture] * self._fixed_rows if self._fixed_rows > 1 else picture
+
+    def _example_file(self) -> bytes:
         from PIL import Image
 
         file = io.BytesIO()
         Image.new("1", self._example_size()[::-1], 1).save(file, "PNG")
-        return {"b64": base64.b64encode(file.getvalue()).decode()}
+        return file.getvalue()
+
+
+def _with_any_rows(spec: TensorSpec) -> TensorSpec:
+    return replace(spec.with_axis(0, BATCH), batch_from=0) if len(spec.shape) > 1 else spec
 
 
 def picture_layout(tensor: TensorSpec, color: str, key: Key) -> str | None:

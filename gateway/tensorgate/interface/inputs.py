@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from tensorgate.contract.normalize import normalize
+from tensorgate.contract.normalize import check_values, normalize
 from tensorgate.contract.notes import Note
 from tensorgate.contract.request import Value
-from tensorgate.errors import LoadError
+from tensorgate.errors import GatewayError, LoadError
 from tensorgate.interface.chain import Chain
 from tensorgate.interface.description import InputDescription
 from tensorgate.steps.base import Context, Step
 from tensorgate.tensors.dtypes import FLOATS, Tensors
-from tensorgate.tensors.samples import sample_tensors
+from tensorgate.tensors.samples import filled, sample_tensors
 from tensorgate.tensors.spec import TensorSpec, show_shape
 
 _MAX_EXAMPLE_VALUES = 4096
@@ -75,24 +75,38 @@ class TensorInput(Input):
             return {tensor.name: normalize(tensor, value, notes)}
         result = self.chain.transform(normalize(self.sent, value, notes), self._context)
         notes += map(Note, self.chain.names)
-        return {tensor.name: normalize(tensor, Value(result), [])}
+        return {tensor.name: normalize(tensor, Value(result, by_row=True), [])}
 
     def try_out(self) -> None:
+        if (tensor := self.tensors[0]).default is not None:
+            try:
+                check_values(tensor, filled(tensor, tensor.default))
+            except (ValueError, TypeError, GatewayError) as error:
+                cause = (
+                    error
+                    if isinstance(error, GatewayError)
+                    else f"it does not fill {show_shape(tensor.shape)}"
+                )
+                raise LoadError(
+                    f"the default does not fit: {cause}", ("inputs", self.name, "default")
+                ) from None
         if not self.chain:
             return
         if self.sent.ragged:
             raise LoadError("a sequence input takes no steps", self.chain.key)
-        sample = sample_tensors([self.sent], rows=2)[self.sent.name]
+        sample = sample_tensors([replace(self.sent, optional=False)], rows=2)[self.sent.name]
         result = self.chain.try_out(sample, self._context)
         if not isinstance(result, np.ndarray) or result.shape != sample.shape:
             raise LoadError(f"the steps must keep the shape {show_shape(self.sent.shape)}", self.chain.key)
 
     def describe(self) -> InputDescription:
-        return InputDescription("tensor", [self.sent], self.chain.names)
+        return InputDescription("tensor", [self.sent.as_sent()], self.chain.names)
 
     def example(self) -> Any:
-        spec = self.sent
-        shape = [dim if isinstance(dim, int) else 32 if axis else 1 for axis, dim in enumerate(spec.shape)]
+        if (spec := self.sent.as_sent()).is_json:
+            return [{}]
+        free = {spec.batch_axis or 0: 1}
+        shape = [dim if isinstance(dim, int) else free.get(axis, 32) for axis, dim in enumerate(spec.shape)]
         if math.prod(shape) > _MAX_EXAMPLE_VALUES:
             return None
         low, high = spec.range or (0, 0)

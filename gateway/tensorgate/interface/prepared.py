@@ -23,6 +23,13 @@ class RequestMeta(Record):
     parse_seconds: float = 0
     steps_seconds: float = 0
     decoded_after_queue: bool = False
+    parameters: Mapping[str, Any] | None = None
+    """What the request sets of its outputs' steps, or of a pipeline's stages."""
+    runs_alone: bool = False
+    """Its inputs do not all have the same rows, so it can be neither batched nor sliced."""
+    output_axes: Mapping[str, int] | None = None
+    """Where the reply has the batch axis, for the outputs in which that is not the first."""
+    json_outputs: Sequence[str] = ()
 
 
 @dataclass
@@ -31,3 +38,15 @@ class Prepared(Record):
 
     parts: list[Tensors]
     meta: RequestMeta
+
+
+StepRuns = list[tuple[int, Mapping[str, Any]]]
+"""For each stretch of a batch, its number of rows and the parameters that its outputs' steps get."""
+
+
+def step_runs(metas: Sequence[RequestMeta]) -> StepRuns:
+    """Returns one stretch for the whole batch, or one for each request where their parameters differ."""
+    first = metas[0].parameters
+    if all(meta.parameters == first for meta in metas):
+        return [(0, first or {})]
+    return [(meta.rows, meta.parameters or {}) for meta in metas]

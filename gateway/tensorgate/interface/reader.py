@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import json
 import pkgutil
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
 from time import perf_counter
 from typing import Any
 
 from tensorgate.contract.request import Request, Value
-from tensorgate.errors import OutOfMemory
+from tensorgate.errors import BadRequest, OutOfMemory, quote
 from tensorgate.interface.interface import Interface
 from tensorgate.interface.prepared import Prepared
 from tensorgate.tensors.dtypes import Tensors, tensor_bytes
 from tensorgate.tuning import BINARY_DISCOUNT
+
+PARAMETERS = "parameters"
+"""The option of a reader that holds, as JSON, the parameters that came beside the body."""
 
 _function_named = cache(pkgutil.resolve_name)
 
@@ -32,13 +36,32 @@ class Reader:
     trickles: bool = False
     """Its transport hands requests over one at a time, however many are waiting."""
 
+    @property
+    def group(self) -> Hashable:
+        """What the readers of bodies that may share a batch have in common: all but their parameters."""
+        return self.read, *(option for option in self.options.items() if option[0] != PARAMETERS)
+
+    def with_parameters(self, parameters: Mapping[str, Any]) -> Reader:
+        return _with_parameters(self, json.dumps(parameters)) if parameters else self
+
+
+@lru_cache(maxsize=1024)
+def _with_parameters(reader: Reader, parameters: str) -> Reader:
+    return replace(reader, options={**reader.options, PARAMETERS: parameters})
+
 
 def read_request(
     read: Callable[..., Request] | str, options: Mapping[str, str], body: Any, interface: Interface
 ) -> Request:
     """Parses a body. A large one is a view until now, so that its copy is still in the CPU's cache."""
     function: Callable[..., Request] = _function_named(read) if isinstance(read, str) else read
-    return function(bytes(body) if type(body) is memoryview else body, options, interface)
+    request = function(bytes(body) if type(body) is memoryview else body, options, interface)
+    if PARAMETERS in options:
+        given, sent = json.loads(options[PARAMETERS]), request.parameters or {}
+        for name in (name for name in given if sent.get(name, given[name]) != given[name]):
+            raise BadRequest(f"the parameter {quote(name)} is in both the URL and the body")
+        request.parameters = {**given, **sent}
+    return request
 
 
 def prepare_body(

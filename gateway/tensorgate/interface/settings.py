@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from tensorgate.errors import suggest
 from tensorgate.fields import (
@@ -18,14 +19,16 @@ from tensorgate.fields import (
     one_or_more,
 )
 from tensorgate.tensors.dtypes import DTYPES
+from tensorgate.tensors.spec import as_tuples
 
+_DTYPES = (*DTYPES, "json")
 TEXT_FEEDS = ("ids", "segments", "positions", "mask")
 IMAGE_FEEDS = ("size", "original_size", "scale")
 
 
 def _dtype(name: str) -> str:
-    if name not in DTYPES:
-        raise ValueError(f"unknown dtype '{name}'; {suggest(name, DTYPES)}")
+    if name not in _DTYPES:
+        raise ValueError(f"unknown dtype '{name}'; {suggest(name, _DTYPES)}")
     return name
 
 
@@ -50,7 +53,7 @@ def _range(bounds: tuple[float, float]) -> tuple[float, float]:
     return low, high
 
 
-Dtype = Annotated[str, AfterValidator(_dtype), BeforeValidator(lowercase.func, Literal[DTYPES])]
+Dtype = Annotated[str, AfterValidator(_dtype), BeforeValidator(lowercase.func, Literal[_DTYPES])]
 Shape = tuple[Annotated[int | str, BeforeValidator(_dim)], ...]
 
 
@@ -109,6 +112,8 @@ class TextConfig(Section):
     """The special tokens around a text, such as `[CLS] $A [SEP]`."""
     pairs: bool = False
     """Each row is two texts."""
+    first_position: Annotated[int, Field(ge=0)] | None = None
+    """The first token's position id; by default 0, or for a RoBERTa-style tokenizer its pad id plus 1."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -128,11 +133,19 @@ class TensorConfig(Section):
     tensor: str | None = None
     """The model's own name for it, where that differs and the model has several."""
     dtype: Dtype | None = None
-    """Needed where the model's files do not say."""
+    """Needed where the model's files do not say. With `json`, each row is a JSON value."""
     shape: Shape | None = None
     """Sizes, and a name for each free axis, as in [batch, 3, 224, 224]."""
     steps: Steps = ()
     """What is done to it, in order."""
+
+    @model_validator(mode="after")
+    def _json_is_flat(self) -> TensorConfig:
+        if self.dtype == "json" and (self.steps or len(self.shape or (1,)) != 1):
+            raise ValueError(
+                "a JSON tensor has one value for each row, so it takes no steps and no further axes"
+            )
+        return self
 
 
 class InputConfig(TensorConfig):
@@ -150,15 +163,25 @@ class InputConfig(TensorConfig):
     """It takes text, and feeds the model its tokens."""
     feeds: dict[str, str] = {}
     """The model's further tensors that a picture or a text fills, by what each holds."""
+    default: Any = None
+    """What a request that leaves it out gets. One value, or one sample, is repeated to fill the tensor."""
 
     @model_validator(mode="after")
     def _one_kind(self) -> InputConfig:
         if self.text and (self.image or self.steps):
             raise ValueError("a text input takes no `image` and no `steps`")
+        if self.default is not None and (self.text or self.image or self.steps or self.ragged):
+            raise ValueError("only a plain tensor takes a `default`: no text, image, steps or ragged rows")
         roles = TEXT_FEEDS if self.text else IMAGE_FEEDS if self.image else ()
         for role in self.feeds.keys() - roles:
             raise ValueError(f"this input cannot feed '{role}'; {suggest(role, roles)}")
         return self
+
+    @property
+    def default_value(self) -> Any:
+        """The default as a `TensorSpec` holds it."""
+        is_text = self.dtype == "json" and self.default is not None
+        return json.dumps(self.default) if is_text else as_tuples(self.default)
 
     @field_validator("image", mode="before")
     @classmethod

@@ -79,7 +79,9 @@ class TextInput(Input):
         ids, segments = np.full(mask.shape, self._tokens.pad_id), np.zeros(mask.shape, np.int64)
         ids[mask] = [token for encoding in encodings for token in encoding.ids]
         segments[mask] = [segment for encoding in encodings for segment in encoding.type_ids]
-        made = {"ids": ids, "segments": segments, "positions": np.arange(length) * mask, "mask": mask}
+        first = self._tokens.first_position  # such models give padding the position before it
+        positions = np.where(mask, first + np.arange(length), max(first - 1, 0))
+        made = {"ids": ids, "segments": segments, "positions": positions, "mask": mask}
         truncated = np.array(cut)
         padded, limit = f"tokenized, and padded to {length}", self._tokens.limit
         cut_short = Note(f"{padded}; cut to {limit} tokens", ["tokenize", "truncate"])
@@ -99,13 +101,18 @@ class TextInput(Input):
             self.prepare(Value(self.example()), [])
         except Exception as error:  # the library raises bare Exceptions
             raise LoadError(f"{Path(self._config.tokenizer).name}: {error}", self._key) from None
-        for role, needed in (("ids", words), ("positions", self._max_length)):
+        for role, needed in (("ids", words), ("positions", self._tokens.first_position + self._max_length)):
             if role in self._feeds and (bounds := self._feeds[role].range) and needed > bounds[1] + 1:
                 found = f"the model's table has {bounds[1] + 1} rows"
                 raise LoadError(f"the text's {role} run to {needed}, and {found}", self._key)
 
     def describe(self) -> InputDescription:
-        return InputDescription("text", self.tensors, pairs=self._config.pairs, max_length=self._max_length)
+        return InputDescription(
+            "text",
+            [spec.as_sent() for spec in self.tensors],
+            pairs=self._config.pairs,
+            max_length=self._max_length,
+        )
 
     def example(self) -> Any:
         return [["What is it?", "It is a text."]] if self._config.pairs else "This is a text."
@@ -122,5 +129,7 @@ def _as_batch(value: Value, pairs: bool) -> Value:
 
 def _shaped(spec: TensorSpec, array: Array) -> Array:
     return normalize(
-        spec, Value(check_values(spec, array).reshape(array.shape + (1,) * len(spec.shape[2:]))), []
+        spec,
+        Value(check_values(spec, array).reshape(array.shape + (1,) * len(spec.shape[2:])), by_row=True),
+        [],
     )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -20,7 +22,7 @@ class Tokens:
         if path.is_dir():
             path = path / "tokenizer.json" if (path / "tokenizer.json").exists() else path / "vocab.txt"
         if path.suffix.lower() == ".json":
-            tokenizer = Tokenizer.from_str(read_text(path))
+            tokenizer = Tokenizer.from_str(_without_special_pieces(read_text(path)))
         else:
             tokenizer = _word_pieces(path, config.lowercase)
             template = template or "[CLS] $A [SEP]" + " $B:1 [SEP]:1" * config.pairs
@@ -37,6 +39,11 @@ class Tokens:
         pads = map(self._compiled.token_to_id, ("[PAD]", "<pad>"))
         stated = tokenizer.padding.pad_id if tokenizer.padding else None
         self.pad_id = next((found for found in (stated, *pads) if found is not None), 0)
+        # RoBERTa, XLM-R, MPNet and their kin keep the positions up to the pad id for padding.
+        is_roberta = (
+            self._compiled.token_to_id("<pad>") == 1 and self._compiled.token_to_id("<s>") is not None
+        )
+        self.first_position = 2 * is_roberta if config.first_position is None else config.first_position
 
     def _piece(self, text: str) -> Any:
         """Returns a part of a template: a `type_id`, with the `ids` of special tokens or the `seq` A or B."""
@@ -62,9 +69,25 @@ class Tokens:
         return self._compiled.encode_batch(texts, encode_special_tokens=True, padding=None, truncation=rule)
 
 
+def _without_special_pieces(text: str) -> str:
+    """Keeps a Unigram model, such as XLM-R's, from finding its special tokens among a text's pieces."""
+    if not re.search(r'"type":\s*"Unigram"|"unk_id":', text):
+        return text
+    described = json.loads(text)
+    special = {token["content"] for token in described.get("added_tokens", ()) if token.get("special")}
+    pieces = described["model"]["vocab"]
+    # With a score this low, any spelling in single characters wins.
+    lowest = min(score for _, score in pieces)
+    described["model"]["vocab"] = [
+        [p, lowest * (len(p) + 1) if p in special else score] for p, score in pieces
+    ]
+    return json.dumps(described)
+
+
 def _word_pieces(path: Path, lowercase: bool | None) -> Tokenizer:
     # ERNIE's files follow each token with a tab and its id.
-    words = [line.partition("\t")[0].strip(" \r") for line in read_text(path).rstrip("\r\n").split("\n")]
+    lines = re.split(r"\r*\n|\r", read_text(path).rstrip("\r\n \t"))
+    words = [line.partition("\t")[0].strip(" ") for line in lines]
     if "" in words or "[UNK]" not in words:
         raise ValueError(
             f"line {words.index('') + 1} is empty, which would shift the ids" if "" in words else "no [UNK]"

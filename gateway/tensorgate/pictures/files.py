@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import io
+import warnings
 from collections.abc import Callable
+from contextlib import suppress
 
 import cv2
 import numpy as np
 import simplejpeg
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
+from tensorgate.contract import tiff
 from tensorgate.contract.notes import Note
 from tensorgate.errors import BadImage, GatewayError
 from tensorgate.limits import check_pixels
@@ -17,7 +20,9 @@ from tensorgate.tensors.dtypes import Array
 
 # Named one by one because Pillow would also hand PostScript to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
-_JPEG, _START_OF_SCAN = b"\xff\xd8", b"\xff\xda"
+_JPEG, _START_OF_SCAN, _END_OF_IMAGE = b"\xff\xd8", b"\xff\xda", b"\xff\xd9"
+_SAMPLE_FORMAT = 339
+_AS_TENSOR = 'if it is the model\'s tensor, send it with "raw": true'
 _JPEG_COLORS = {"YCbCr": "RGB", "RGB": "RGB", "Gray": "GRAY"}
 # Frames, tables, the restart interval, JFIF, a colour profile and comments.
 _SEGMENTS_WITHOUT_METADATA = b"\xc0\xc1\xc2\xc4\xdb\xdd\xe0\xe2\xfe"
@@ -49,9 +54,14 @@ def decode_picture(data: bytes, notes: list[Note], least_side: int = 0) -> tuple
         raise BadImage("the file is empty")
     try:
         pixels, scale, orientation = _plain_jpeg(data, notes, least_side) or _any_picture(data, notes)
-    except GatewayError:
+    except (GatewayError, MemoryError):
         raise
     except Exception as error:  # each of Pillow's decoders fails in its own way
+        if data.startswith(tiff.MAGIC):
+            return _from_bands(tiff.read_bands(data), notes), 1
+        # Some cameras and streams leave out the end marker. With it, a decoder still notices lost rows.
+        if data.startswith(_JPEG) and not data.endswith(_END_OF_IMAGE):
+            return decode_picture(data.removesuffix(b"\xff") + _END_OF_IMAGE, notes, least_side)
         looks_like_one = data.startswith(_MAGIC) or data[4:8] == b"ftyp"
         if isinstance(error, UnidentifiedImageError) and not looks_like_one:
             raise BadImage(f"not a picture; these are read: {', '.join(_FORMATS)}, HEIC") from None
@@ -63,12 +73,12 @@ def decode_picture(data: bytes, notes: list[Note], least_side: int = 0) -> tuple
 
 
 def _open(data: bytes) -> Image.Image:
-    if data[4:8] != b"ftyp":
-        return Image.open(io.BytesIO(data), formats=_FORMATS)
-    import pillow_heif  # 8 MB that most gateways never need
+    if is_heif := data[4:8] == b"ftyp":
+        import pillow_heif  # 8 MB that most gateways never need
 
-    pillow_heif.register_heif_opener()
-    return Image.open(io.BytesIO(data), formats=("AVIF", "HEIF"))
+        pillow_heif.register_heif_opener()
+    with warnings.catch_warnings(action="ignore"):  # of a client's broken metadata
+        return Image.open(io.BytesIO(data), formats=("AVIF", "HEIF") if is_heif else _FORMATS)
 
 
 def _any_picture(data: bytes, notes: list[Note]) -> _Decoded:
@@ -84,9 +94,10 @@ def _plain_jpeg(data: bytes, notes: list[Note], least_side: int) -> _Decoded | N
         return None
     try:
         height, width, stored, _ = simplejpeg.decode_jpeg_header(data)
-        if stored not in _JPEG_COLORS:
-            return None
         check_pixels("the picture", height, width)
+        if stored not in _JPEG_COLORS:
+            simplejpeg.decode_jpeg(data, "CMYK", min_factor=8, strict=True)  # only to find lost rows
+            return None
         pixels: Array = simplejpeg.decode_jpeg(
             data, _JPEG_COLORS[stored], min_height=least_side, min_width=least_side, strict=True
         )
@@ -109,18 +120,44 @@ def _may_have_metadata(jpeg: bytes) -> bool:
 
 
 def _orientation(image: Image.Image) -> int | None:
-    return image.getexif().get(ExifTags.Base.Orientation)
+    """Returns the EXIF orientation. Viewers show a picture whose EXIF data is broken as it is stored."""
+    with suppress(Exception), warnings.catch_warnings(action="ignore"):
+        found = image.getexif().get(ExifTags.Base.Orientation)
+        return found if isinstance(found, int) else None
+    return None
 
 
 def _eight_bit(image: Image.Image) -> Array:
     if image.mode.startswith("I") or image.mode == "F":
-        values = np.asarray(image)
-        white = 1 if image.mode == "F" else 65535
-        if not 0 <= values.min() <= values.max() <= white:
-            raise BadImage(f"the picture's values lie outside 0 to {white}, so their brightness is unknown")
-        return np.asarray(np.rint(values * np.float32(255 / white)), np.uint8)
+        tags = getattr(image, "tag_v2", {})
+        bits = max(tags.get(ExifTags.Base.BitsPerSample, (16,))) - (tags.get(_SAMPLE_FORMAT) == (2,))
+        pixels = _scaled(np.asarray(image), bits)
+        return 255 - pixels if tags.get(ExifTags.Base.PhotometricInterpretation) == 0 else pixels
     if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
-        srgb = ImageCms.createProfile("sRGB")
-        image = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
+        image.load()
+        with suppress(ImageCms.PyCMSError):  # a profile that is broken, or is not for CMYK
+            srgb = ImageCms.createProfile("sRGB")
+            image = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
     mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
     return np.asarray(image if image.mode == mode else image.convert(mode))
+
+
+def _scaled(values: Array, bits: int) -> Array:
+    """Scales to 8 bits. Floats and 32-bit integers state no white, so it is the usual one above them."""
+    whites = (255, 65535) if bits > 16 else (2**bits - 1,)
+    if values.dtype.kind == "f":
+        whites = (1,) if (values != np.rint(values)).any() else (1, 255)
+    if (white := next((top for top in whites if 0 <= values.min() <= values.max() <= top), None)) is None:
+        outside = f"the picture's values lie outside 0 to {whites[-1]}"
+        raise BadImage(f"{outside}, so their brightness is unknown; {_AS_TENSOR}")
+    return np.asarray(np.rint(values * np.float32(255 / white)), np.uint8)
+
+
+def _from_bands(bands: Array, notes: list[Note]) -> Array:
+    """Makes a picture of a TIFF file that Pillow does not read, such as one of floats in RGB."""
+    if bands.dtype.kind not in "iuf" or bands.shape[2:] not in ((), (3,), (4,)):
+        raise BadImage(
+            f"the TIFF file holds {bands.dtype} {list(bands.shape)}, which is no picture; {_AS_TENSOR}"
+        )
+    notes.append(Note(f"decoded a {bands.shape[1]}x{len(bands)} TIFF file", ["decode"]))
+    return _scaled(bands, 8 * bands.itemsize - (bands.dtype.kind == "i"))

@@ -1,7 +1,7 @@
 """A predict request over HTTP, in any dialect. The ASGI route and the fast path are transports onto this."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -57,8 +57,10 @@ class Dialect:
     name: str
     path: re.Pattern[str]
     """It has the groups `name` and `version`."""
-    negotiate: Callable[[str, Headers], WireFormat]
+    negotiate: Callable[[Mapping[str, str], Headers], WireFormat]
     write_error: Callable[[GatewayError], tuple[int, Headers, bytes]] = write_error
+    query_keys: Collection[str] = ()
+    """What it reads from a URL's query itself. Any other key there is a parameter for the model."""
 
 
 @dataclass(frozen=True, slots=True)

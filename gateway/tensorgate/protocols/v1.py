@@ -8,19 +8,25 @@ from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.routing import Route
 
-from tensorgate.errors import BadRequest
-from tensorgate.formats.json_values import dumps, jsonable
+from tensorgate.errors import BadRequest, Unavailable
+from tensorgate.formats.json_values import dumps, reply_value
 from tensorgate.formats.v1 import read_predict
 from tensorgate.interface.reader import Reader
 from tensorgate.protocols.http import Dialect, Reply, json_response, status_for
 from tensorgate.protocols.responder import ReplyMeta, WireFormat
 from tensorgate.runtime.gateway import Gateway
 from tensorgate.tensors.dtypes import Array, Tensors
+from tensorgate.tensors.spec import ANY_RANK, BATCH, TensorSpec
+
+_DTYPES = {"float16": "half", "float32": "float", "float64": "double", "bytes": "string"}
 
 
 def write_predictions(meta: ReplyMeta, tensors: Tensors) -> Reply:
     def written(name: str, array: Array) -> Any:
-        return _as_b64(array) if name.endswith("_bytes") and array.dtype.kind == "O" else jsonable(array)
+        if name.endswith("_bytes") and array.dtype.kind == "O":
+            return _as_b64(array)
+        value = reply_value(name, array, meta.request)
+        return value[0] if name in meta.request.json_outputs and not array.ndim else value
 
     key = "predictions" if meta.request.extras else "outputs"
     lengths = {array.shape[:1] for array in tensors.values()}
@@ -58,8 +64,41 @@ def routes(gateway: Gateway) -> list[Route]:
         body = {"name": endpoint.name, "ready": endpoint.ready, "model_version_status": versions}
         return json_response(body, endpoint.ready)
 
-    statuses = [Route(f"/v1/models/{{name}}{version}", status) for version in ("", "/versions/{version}")]
-    return [Route("/", alive), Route("/v1/models", models), *statuses]
+    async def metadata(request: HttpRequest) -> Response:
+        found = status_for(request, gateway.find(**request.path_params))
+        if found.contract is None:
+            raise Unavailable(f"model '{found.name}' is {found.state}, so its tensors are not known")
+        inputs = {
+            name: _tensor_info(
+                name,
+                entry.tensor
+                if entry.kind == "tensor"
+                else TensorSpec(name, "bytes", (BATCH, *[2] * entry.pairs)),
+            )
+            for name, entry in found.contract.inputs.items()
+        }
+        outputs = {name: _tensor_info(name, spec) for name, spec in found.contract.outputs.items()}
+        signature = {"inputs": inputs, "outputs": outputs, "method_name": "tensorflow/serving/predict"}
+        model = {"name": found.name, "signature_name": "", "version": found.version or "1"}
+        signatures = {"signature_def": {"signature_def": {"serving_default": signature}}}
+        return json_response({"model_spec": model, "metadata": signatures})
+
+    listed = [Route("/", alive), Route("/v1/models", models)]
+    for model in ("/v1/models/{name}", "/v1/models/{name}/versions/{version}"):
+        listed += [Route(model, status), Route(f"{model}/metadata", metadata)]
+    return listed
+
+
+def _tensor_info(name: str, spec: TensorSpec) -> dict[str, Any]:
+    """Writes TensorFlow's TensorInfo as protobuf's JSON has it, with 64-bit integers as text."""
+    is_open = spec.shape == ANY_RANK
+    dims = [{"size": str(dim if isinstance(dim, int) else -1), "name": ""} for dim in spec.shape]
+    dtype = f"DT_{_DTYPES.get(spec.dtype, spec.dtype).upper()}"
+    return {
+        "dtype": dtype,
+        "tensor_shape": {"dim": [] if is_open else dims, "unknown_rank": is_open},
+        "name": name,
+    }
 
 
 _WIRE = WireFormat(Reader(read_predict, {}), write_predictions, {})

@@ -11,6 +11,7 @@ from tensorgate.interface.prepared import RequestMeta
 from tensorgate.interface.reader import Reader
 from tensorgate.observe.spans import Span
 from tensorgate.runtime.status import EndpointStatus
+from tensorgate.tensors.batches import move_rows
 from tensorgate.tensors.dtypes import Tensors
 
 
@@ -30,7 +31,13 @@ class BatchResult:
     """Every request's reply, where a protocol has written them all at once. Empty if it could not."""
 
     def select(self, meta: RequestMeta, row: int) -> Tensors:
-        """Returns the outputs of the request whose rows begin at `row`."""
+        """Returns the outputs of the request whose rows begin at `row`, as its client gets them."""
+        outputs = self.rows_of(meta, row)
+        if axes := meta.output_axes:
+            return {name: move_rows(array, 0, axes.get(name, 0)) for name, array in outputs.items()}
+        return outputs
+
+    def rows_of(self, meta: RequestMeta, row: int) -> Tensors:
         if self.requests == 1:
             return {name: self.tensors[name] for name in meta.outputs}
         return {name: self.tensors[name][row : row + meta.rows] for name in meta.outputs}

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+from urllib.parse import parse_qsl
 
 from tensorgate.errors import BadRequest, GatewayError, quote
 from tensorgate.fields import read_duration
@@ -51,9 +52,10 @@ class Admission:
     ) -> RequestPlan:
         target, recording, key_name = self.admit(dialect.name, name, version, headers)
         check_body_size(self.gateway, int(headers.get("content-length", 0)))
-        wire = dialect.negotiate(query, headers)
+        asked = dict(parse_qsl(query, keep_blank_values=True))
+        wire = dialect.negotiate({key: asked.pop(key) for key in dialect.query_keys if key in asked}, headers)
         reader = reader_for(wire, headers, self.gateway.config.server.max_body)
-        return RequestPlan(target, reader, wire, dialect, recording, key_name)
+        return RequestPlan(target, reader.with_parameters(asked), wire, dialect, recording, key_name)
 
     def refuse(self, protocol: str, name: str, headers: Headers, error: GatewayError) -> dict[str, str]:
         """Counts a request that was not admitted, and returns the headers for its reply."""

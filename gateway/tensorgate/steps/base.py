@@ -26,6 +26,14 @@ class Frame(NamedTuple):
     tensor_width: float = 0
 
 
+class Parameter(NamedTuple):
+    """An option of an output's step that a request may set, within bounds. Integer bounds make it whole."""
+
+    option: str
+    low: float
+    high: float
+
+
 @dataclass
 class Context:
     """What a step may know beside its array."""
@@ -37,6 +45,10 @@ class Context:
     """For an output's steps, what they list in `needs`: a `Frame` or a text's mask for each row."""
     outputs: Mapping[str, Array] = field(default_factory=dict)
     """For an output's steps, the model's other tensors that they list in `reads`."""
+    rows: int = 0
+    """For `check`, how many rows the model was given."""
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    """What the request has set. A step gets its share through its own options."""
 
     def moved(self, scale: Sequence[float] = (1, 1), shift: Sequence[float] = (0, 0)) -> None:
         height, width, scale_y, scale_x, shift_y, shift_x, *_ = self.frame
@@ -61,6 +73,8 @@ class Step(Section):
     heavy: ClassVar[bool] = False
     """Whether it is too slow for the event loop, whatever the size of the array."""
     needs: ClassVar[tuple[Side, ...]] = ()
+    parameters: ClassVar[Mapping[str, Parameter]] = {}
+    """The options that a client may safely choose, by the name that a request gives them."""
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -77,6 +91,10 @@ class Step(Section):
     def apply(self, array: Array, context: Context) -> Array | dict[str, Array]:
         """Returns the new array. An output's last step may return several by name, to replace it."""
         raise NotImplementedError
+
+    def settle(self, samples: Sequence[Array]) -> dict[str, Any]:
+        """Returns values for options that the config left open, judged from a model's real outputs."""
+        return {}
 
     def check(self, array: Array, context: Context) -> None:
         """Called at load with a sample of what `apply` will get. Raise `ValueError` to refuse the chain."""

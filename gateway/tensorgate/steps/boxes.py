@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import field_validator
 
 from tensorgate.fields import Count, Number, lowercase
-from tensorgate.steps.base import Context, Frame, Step
+from tensorgate.steps.base import Context, Frame, Parameter, Step
 from tensorgate.steps.labels import Labelled
 from tensorgate.tensors.dtypes import Array, is_ragged, objects
 
@@ -17,6 +18,8 @@ Column = Annotated[
 ]
 
 _CORNERS, _CENTRE = ("x1", "y1", "x2", "y2"), ("cx", "cy", "w", "h")
+# Suppression compares each kept box with all the others, so a client may not ask for any number.
+_TOP = Parameter("top", 1, 1000)
 
 
 def _to_original(points: Array, frame: Frame, coordinates: str) -> Array:
@@ -41,6 +44,7 @@ class Boxes(Labelled):
 
     places = ("output",)
     needs = ("@frame",)
+    parameters = {name: Parameter(name, 0.0, 1.0) for name in ("threshold", "nms")} | {"top": _TOP}
 
     columns: tuple[Column, ...] = ("label", "score", "x1", "y1", "x2", "y2")
     """What a detection's numbers are. `scores`, which comes last, is one for each class."""
@@ -54,6 +58,8 @@ class Boxes(Labelled):
     """Of two boxes of one class that overlap by more than this, the weaker is dropped."""
     top: Count = 300
     """The most boxes for one picture."""
+    transposed: bool | None = None
+    """Whether the detections lie along the last axis, as YOLOv8's do; by default, as their shape shows."""
 
     @field_validator("columns")
     @classmethod
@@ -69,11 +75,32 @@ class Boxes(Labelled):
 
     def apply(self, array: Array, context: Context) -> dict[str, Array]:
         frames = _frames(context)
-        tables = list(array)
+        tables = list(self._upright(array))
         if array.ndim == 2 and not is_ragged(array):
             counts = context.outputs[self.counts].ravel() if self.counts and len(frames) > 1 else [len(array)]
             tables = np.split(array, np.cumsum(counts))[:-1]
         return _by_name([self._read(table, frame) for table, frame in zip(tables, frames, strict=True)])
+
+    def _upright(self, array: Array) -> Array:
+        is_transposed = self._looks_transposed([array]) if self.transposed is None else self.transposed
+        return array.swapaxes(1, 2) if is_transposed and array.ndim == 3 else array
+
+    def _looks_transposed(self, samples: Sequence[Array]) -> bool:
+        if any(sample.ndim != 3 for sample in samples):
+            return False
+        width, has_classes = len(self.columns), "scores" in self.columns
+        exact = width + len(self._names) - 1 if has_classes and self._names is not None else None
+        sides = [{sample.shape[axis] for sample in samples} for axis in (1, 2)]
+        first, last = (
+            len(sizes) == 1
+            and (min(sizes) >= width if has_classes and not exact else sizes == {exact or width})
+            for sizes in sides
+        )
+        # With an unknown number of classes both may fit, and a detector has more anchors than classes.
+        return first and (not last or min(sides[0]) < min(sides[1]))
+
+    def settle(self, samples: Sequence[Array]) -> dict[str, Any]:
+        return {"transposed": self._looks_transposed(samples)} if self.transposed is None else {}
 
     def _read(self, table: Array, frame: Frame) -> dict[str, Array]:
         if table.shape[-1] < len(self.columns):  # older Paddle detectors answer [[-1]] for no detections
@@ -108,7 +135,7 @@ class Boxes(Labelled):
         return np.array(kept, np.int64)
 
     def check(self, array: Array, context: Context) -> None:
-        width = (array[0] if is_ragged(array) else array).shape[-1]
+        width = (array[0] if is_ragged(array) else self._upright(array)).shape[-1]
         if width > 1 and (
             width < len(self.columns) or (width > len(self.columns) and "scores" not in self.columns)
         ):
@@ -123,6 +150,11 @@ class TextBoxes(Step):
     places = ("output",)
     needs = ("@frame",)
     heavy = True
+    parameters = {
+        **{name: Parameter(name, 0.0, 1.0) for name in ("threshold", "box_threshold")},
+        "unclip": Parameter("unclip", 0.0, 10.0),
+        "top": _TOP,
+    }
 
     threshold: Number = 0.3
     """Pixels above this are text."""

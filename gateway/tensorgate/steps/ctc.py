@@ -11,11 +11,12 @@ import numpy as np
 
 from tensorgate.contract.textfiles import read_text
 from tensorgate.fields import Location, lowercase
-from tensorgate.steps.base import Context, Step
+from tensorgate.steps.base import Context
+from tensorgate.steps.probabilities import ReportsProbabilities
 from tensorgate.tensors.dtypes import Array, objects
 
 
-class Ctc(Step):
+class Ctc(ReportsProbabilities):
     """`text` and `score`, by greedy CTC decoding."""
 
     places = ("output",)
@@ -41,7 +42,9 @@ class Ctc(Step):
         best = array.argmax(2)
         kept = best != blank
         kept[:, 1:] &= best[:, 1:] != best[:, :-1]
-        scores = np.take_along_axis(array, best[..., np.newaxis], 2)[..., 0]
+        scores = np.take_along_axis(self.probabilities(self.by_class(array)), best[..., np.newaxis], 2)[
+            ..., 0
+        ]
         texts = ["".join(map(symbols.__getitem__, row[keep])) for row, keep in zip(best, kept, strict=True)]
         means = (scores * kept).sum(1) / np.maximum(kept.sum(1), 1)
         return {"text": objects([text.encode() for text in texts]), "score": means.astype(np.float32)}
@@ -49,6 +52,11 @@ class Ctc(Step):
     def check(self, array: Array, context: Context) -> None:
         if array.ndim != 3:
             raise ValueError(f"it takes scores of shape [batch, steps, classes], not {list(array.shape)}")
+        if context.rows and len(array) != context.rows:
+            raise ValueError(
+                f"it got {list(array.shape)} for {context.rows} row(s); name the output's axes, as in "
+                "`shape: [time, batch, classes]`"
+            )
         if array.shape[2] - len(self._characters) not in (1, 2):
             found = f"{len(self._characters)} characters and a blank"
             raise ValueError(f"there are {found}, and the model has {array.shape[2]} classes")

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from pydantic import Field, field_validator
 
 from tensorgate.fields import Count, Number
 from tensorgate.steps.arithmetic import as_float
-from tensorgate.steps.base import Context, Step
+from tensorgate.steps.base import Context, Parameter, Step
 from tensorgate.steps.labels import Labelled
+from tensorgate.steps.probabilities import ReportsProbabilities, is_distribution, sigmoid, softmax
 from tensorgate.tensors.dtypes import Array
 
 
@@ -22,17 +25,14 @@ class Softmax(Step):
     """The axis of the classes."""
 
     def apply(self, array: Array, context: Context) -> Array:
-        scores = as_float(array)
-        powers = np.exp(scores - scores.max(self.axis, keepdims=True))
-        result: Array = powers / powers.sum(self.axis, keepdims=True)
-        return result
+        return softmax(as_float(array), self.axis)
 
     def check(self, array: Array, context: Context) -> None:
         if self.axis % array.ndim == 0 and array.ndim > 1:
             raise ValueError("a softmax over the batch axis would mix requests")
         if array.shape[self.axis] == 1:
             raise ValueError("a softmax over one score is always 1")
-        if array.min() >= 0 and np.allclose(as_float(array).sum(self.axis), 1, atol=2e-3):
+        if is_distribution(array, self.axis):
             raise ValueError(
                 "this output is a softmax already, and a second one flattens it; remove the step"
             )
@@ -44,8 +44,7 @@ class Sigmoid(Step):
     places = ("output",)
 
     def apply(self, array: Array, context: Context) -> Array:
-        result: Array = np.exp(-np.logaddexp(0, -as_float(array)))
-        return result
+        return sigmoid(as_float(array))
 
 
 class Threshold(Step):
@@ -53,6 +52,7 @@ class Threshold(Step):
 
     places = ("output",)
     shorthand = "at"
+    parameters = {"threshold": Parameter("at", -math.inf, math.inf)}
 
     at: Number = 0.5
     """The least value that is true."""
@@ -62,13 +62,14 @@ class Threshold(Step):
         return np.asarray(values >= values.dtype.type(self.at))
 
 
-class Classify(Labelled):
+class Classify(Labelled, ReportsProbabilities):
     """Replaces scores with the best classes' `label` and `prob`."""
 
     places = ("output",)
+    parameters = {"top": Parameter("top", 1, 2**31 - 1)}
 
     top: Count = 1
-    """How many classes for each row."""
+    """How many classes for each row, or all if there are fewer."""
     names: tuple[str, str] = Field(("label", "prob"), alias="as")
     """Other names for `label` and `prob`."""
 
@@ -79,8 +80,11 @@ class Classify(Labelled):
             return [names.get(name, name) for name in ("label", "prob")]
         return names
 
+    def by_class(self, array: Array) -> Array:
+        return as_float(array).reshape(len(array) if array.ndim > 1 else 1, -1)
+
     def apply(self, array: Array, context: Context) -> dict[str, Array]:
-        scores = as_float(array).reshape(len(array) if array.ndim > 1 else 1, -1)
+        scores = self.by_class(array)
         if self.top == 1:
             best = scores.argmax(1)[:, np.newaxis]
         else:
@@ -88,7 +92,7 @@ class Classify(Labelled):
         label, prob = self.names
         return {
             label: self.named(best),
-            prob: scores[np.arange(len(scores))[:, np.newaxis], best],
+            prob: self.probabilities(scores)[np.arange(len(scores))[:, np.newaxis], best],
         }
 
     def check(self, array: Array, context: Context) -> None:
@@ -99,7 +103,5 @@ class Classify(Labelled):
                 f"classify takes one score per class, and each row here has shape {list(sample)}"
             )
         self.check_count(classes)
-        if self.top > classes:
-            raise ValueError(f"top is {self.top}, and the model has {classes} classes")
         if self.names[0] == self.names[1]:
             raise ValueError("`as` needs two different names")

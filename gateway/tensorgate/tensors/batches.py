@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-from tensorgate.errors import RowsMixed
-from tensorgate.tensors.dtypes import Tensors
+import numpy as np
 
+from tensorgate.errors import RowsMixed
+from tensorgate.tensors.dtypes import Array, Tensors, is_ragged, objects
+
+ALONE = "alone"
+"""The group of requests that share a batch with no other, not even with each other."""
 OTHER_ROWS = "the model returned another number of rows than it was given"
 
 
@@ -42,3 +46,18 @@ def check_rows(outputs: Tensors, rows: int) -> Tensors:
     if with_other_rows(outputs, rows) is not None:
         raise RowsMixed(OTHER_ROWS)
     return outputs
+
+
+def join_rows(parts: Sequence[Array]) -> Array:
+    """Joins the outputs of several runs. The result is ragged if their rows differ in shape."""
+    arrays = [np.atleast_1d(part) for part in parts]
+    if len({(array.shape[1:], is_ragged(array)) for array in arrays}) == 1:
+        return np.concatenate(arrays)
+    return objects([row for array in arrays for row in array])
+
+
+def move_rows(array: Array, source: int, target: int) -> Array:
+    """Moves the batch axis. An array that lacks that axis, as an empty result may, is left as it is."""
+    if source == target or array.ndim <= max(source, target):
+        return array
+    return np.ascontiguousarray(np.moveaxis(array, source, target))

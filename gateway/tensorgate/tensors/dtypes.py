@@ -50,8 +50,8 @@ def tensor_bytes(tensors: Tensors) -> int:
 
 
 def count_rows(tensors: Tensors) -> int:
-    first = next(iter(tensors.values()))
-    return len(first) if first.ndim else 1
+    first = next(iter(tensors.values()), None)
+    return len(first) if first is not None and first.ndim else 1
 
 
 def take_rows(tensors: Tensors, rows: list[int] | slice) -> Tensors:

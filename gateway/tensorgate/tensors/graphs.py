@@ -28,15 +28,19 @@ class Node:
     """For a lookup in a stored table, the table's size. Its first input is then the ids."""
 
 
-def hints_for(spec: TensorSpec, nodes: Sequence[Node]) -> dict[str, Any]:
-    """Returns the `layout` and `range` of an input, where `nodes`, in running order, show them."""
+def hints_for(spec: TensorSpec, nodes: Sequence[Node], counts_from_the_end: bool = False) -> dict[str, Any]:
+    """Returns the `layout` and `range` of an input, where `nodes`, in running order, show them.
+
+    With `counts_from_the_end`, a negative id is an index from the end of its table, as in ONNX.
+    """
     hints: dict[str, Any] = {}
     rank, same_values = len(spec.shape), {spec.name}
     axes = {spec.name: list(range(rank))}
     for node in (node for node in nodes if node.inputs):
         source = node.inputs[0]
         if source in same_values and node.rows:
-            hints["range"] = (0, min(node.rows - 1, hints.get("range", (0, node.rows))[1]))
+            rows = min(node.rows, hints.get("range", (0, node.rows))[1] + 1)
+            hints["range"] = (-rows * counts_from_the_end, rows - 1)
         elif source in same_values and node.kind in _KEEP_VALUES:
             same_values.add(node.output)
         if source in axes and node.kind in _CONVOLUTIONS and rank == 4:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,8 @@ from tensorgate.tensors.dtypes import (
     numpy_dtype,
     objects,
 )
-from tensorgate.tensors.spec import BATCH, TensorSpec, name_axes
+from tensorgate.tensors.json_rows import JsonText
+from tensorgate.tensors.spec import ANY_RANK, BATCH, TensorSpec, name_axes
 
 # Sizes to try for a free axis. Most networks take a multiple of 32; some need more, some less.
 FREE_SIZES = (32, 64, 48, 224, 8, 3)
@@ -30,12 +32,33 @@ _ROW_SCALES = (1.0, 0.2, 3.0, 0.6, 8.0, 0.05, 1.7)
 def sample_tensors(specs: Iterable[TensorSpec], rows: int = 1, free: int = 32, seed: int = 0) -> Tensors:
     """Makes random tensors with distinct rows, and `free` as the size of every other free axis."""
     rng = np.random.default_rng(seed)
-    return {spec.name: _sample(spec, rows, free, rng) for spec in specs}
+    given = (spec for spec in specs if spec.is_always_given or spec.default is not None)
+    return {spec.name: _sample(spec, rows, free, rng) for spec in given}
 
 
 def _sample(spec: TensorSpec, rows: int, free: int, rng: np.random.Generator) -> Array:
-    shape = [dim if isinstance(dim, int) else free if axis else rows for axis, dim in enumerate(spec.shape)]
+    if not spec.is_always_given:
+        return filled(spec, spec.default)
+    dims, batch_axis = ((BATCH, "any"), 0) if spec.shape == ANY_RANK else (spec.shape, spec.batch_axis)
+    shape = [
+        dim if isinstance(dim, int) else rows if at == batch_axis else free for at, dim in enumerate(dims)
+    ]
     return _ragged(spec, shape, spec.ragged, rng) if spec.ragged else _block(spec, shape, rng)
+
+
+def filled(spec: TensorSpec, value: Any, rows: int = 1, sizes: Mapping[str, int] = {}) -> Array:
+    """Repeats a default to fill a tensor. A free axis is as in `sizes`, or else as long as the value's."""
+    if spec.is_json:
+        return objects([value.encode()] * rows)
+    block = cast(np.array(value, object if spec.dtype == "bytes" else None), spec.dtype)
+    if spec.shape == ANY_RANK:
+        return block
+    own = ((1,) * len(spec.shape) + block.shape)[block.ndim :] if block.size else (0,) * len(spec.shape)
+    shape = [
+        dim if isinstance(dim, int) else rows if axis == spec.batch_axis else sizes.get(dim, own[axis])
+        for axis, dim in enumerate(spec.shape)
+    ]
+    return np.broadcast_to(block, shape).copy() if block.size else block.reshape(shape)
 
 
 def _ragged(spec: TensorSpec, shape: list[int], depth: int, rng: np.random.Generator) -> Array:
@@ -46,7 +69,8 @@ def _ragged(spec: TensorSpec, shape: list[int], depth: int, rng: np.random.Gener
 
 def _block(spec: TensorSpec, shape: list[int], rng: np.random.Generator) -> Array:
     if spec.dtype == "bytes":
-        return objects([b"sample %d" % n for n in rng.integers(1000, size=math.prod(shape))]).reshape(shape)
+        form = b'{"sample": %d}' if spec.is_json else b"sample %d"
+        return objects([form % n for n in rng.integers(1000, size=math.prod(shape))]).reshape(shape)
     scales = np.resize(_ROW_SCALES, shape[:1] + [1] * (len(shape) - 1))
     unit = rng.random(shape, dtype=np.float32)
     if spec.dtype in FLOATS and spec.range is None:
@@ -69,14 +93,28 @@ def infer_specs(runs: Sequence[tuple[int, Tensors]]) -> tuple[TensorSpec, ...]:
         while any(map(is_ragged, leaves)) and all(leaf.ndim for leaf in leaves):
             leaves, depth = [row for leaf in leaves for row in leaf], depth + 1
         sizes = zip(*(leaf.shape for leaf in leaves if leaf.ndim == leaves[0].ndim), strict=True)
-        dims = [None] * depth + [size[0] if len(set(size)) == 1 else None for size in sizes]
+        # An axis that was always empty is a list of findings, and made-up inputs led to none.
+        dims = [None] * depth + [size[0] if len(set(size)) == 1 and size[0] else None for size in sizes]
         if depth:
             dims[depth] = None
-        shape = name_axes(name, dims)
-        if shape[:1] == (BATCH,) and first.ndim and any(len(run[name]) != rows for rows, run in runs):
-            shape = (f"{name}_0", *shape[1:])
-        specs.append(TensorSpec(name, dtype_name(leaves[0].dtype), shape, ragged=depth))
+        is_json = leaves[0].size > 0 and isinstance(leaves[0].flat[0], JsonText)
+        spec = TensorSpec(
+            name, dtype_name(leaves[0].dtype), name_axes(name, dims), ragged=depth, is_json=is_json
+        )
+        if len({leaf.ndim for leaf in leaves}) > 1 and not depth:
+            spec = replace(spec, shape=ANY_RANK)
+        elif (axis := axis_of_rows(name, runs)) and axis < len(spec.shape) and dims[axis] is None:
+            spec = spec.with_axis(axis, BATCH)
+        elif axis != 0 and spec.batched and first.ndim:
+            spec = spec.with_axis(0, f"{name}_0")
+        specs.append(spec)
     return tuple(specs)
+
+
+def axis_of_rows(name: str, runs: Sequence[tuple[int, Tensors]]) -> int | None:
+    """Returns the first axis of an output that had as many entries as each run had rows."""
+    rank = min(outputs[name].ndim for _, outputs in runs)
+    return next((a for a in range(rank) if all(outputs[name].shape[a] == n for n, outputs in runs)), None)
 
 
 def largest_gap(left: Array, right: Array) -> float:
@@ -84,7 +122,7 @@ def largest_gap(left: Array, right: Array) -> float:
     if left.shape != right.shape or is_ragged(left) != is_ragged(right):
         return math.inf
     if is_ragged(left):
-        return max(map(largest_gap, left, right))
+        return max(map(largest_gap, left, right), default=0)
     if {dtype_name(left.dtype), dtype_name(right.dtype)} - {*FLOATS}:
         return 0.0 if np.array_equal(left, right) else math.inf
     left, right = left.astype(np.float64), right.astype(np.float64)

@@ -13,6 +13,7 @@ import numpy as np
 
 from tensorgate.errors import LoadError, ModelFailed, suggest
 from tensorgate.tensors.dtypes import Array, Tensors, cast, objects, stack_rows
+from tensorgate.tensors.json_rows import json_text
 from tensorgate.usercode.pinned_files import CheckedSourceLoader, load_users_code_from_source
 
 
@@ -61,7 +62,9 @@ def name_outputs(result: Any, declared: Sequence[str], convert: Callable[[Any], 
 
 
 def to_array(value: Any) -> Array:
-    """Converts as `np.asarray` does, but bytes keep their trailing NULs and rows may differ in length."""
+    """Converts as `np.asarray` does, but bytes stay whole, rows may differ in length, and a dict is JSON."""
+    if isinstance(value, Mapping):
+        return objects([json_text(value)]).reshape(())
     if isinstance(value, str | bytes):
         return cast(objects([value]), "bytes").reshape(())
     if isinstance(value, np.ndarray) and value.dtype.kind == "O":

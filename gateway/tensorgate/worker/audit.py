@@ -42,7 +42,7 @@ class Audit:
     def check(self, run: Callable[[Tensors], Tensors], inputs: Tensors, outputs: Tensors) -> Tensors:
         """Returns the outputs, which a runner's next call may overwrite, as a copy. Raises `RowsMixed`."""
         rows, started = count_rows(inputs), time.perf_counter()
-        if rows < 2 or with_other_rows(outputs, rows):
+        if rows < 2 or with_other_rows(inputs, rows) or with_other_rows(outputs, rows):
             self._credit /= 2  # so that lone requests do not save up for a burst of checks
             return outputs
         outputs = copy.deepcopy(outputs)

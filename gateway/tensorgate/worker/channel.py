@@ -147,7 +147,13 @@ class Channel:
 
     def _place(self, value: Any) -> Any:
         if isinstance(value, bytes | memoryview):
-            return {_TAG: [type(value).__name__, len(value), self._reserve(len(value), value, None)]}
+            return {
+                _TAG: [
+                    "bytes" if isinstance(value, bytes) else "memoryview",
+                    len(value),
+                    self._reserve(len(value), value, None),
+                ]
+            }
         if isinstance(value, Rows):
             parts = value.parts
             shape = (sum(map(len, parts)), *parts[0].shape[1:])

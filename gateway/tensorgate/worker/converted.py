@@ -55,7 +55,7 @@ class ConvertedRunner(Runner):
         self._accepted = {name: Accepted(*fields) for name, fields in source.memo["accepted"].items()}
         self._engine: Runner = pkgutil.resolve_name(source.memo["runner"])(source)
         self._inputs, self._outputs = (
-            _match([spec.name for spec in ours], [spec.name for spec in theirs])
+            _match([spec.name for spec in ours], [spec.name for spec in theirs if not spec.optional])
             for ours, theirs in (
                 (self.signature.inputs, self._engine.signature.inputs),
                 (self.signature.outputs, self._engine.signature.outputs),
@@ -64,8 +64,10 @@ class ConvertedRunner(Runner):
 
     def predict(self, inputs: Tensors) -> Mapping[str, Any]:
         for name, accepted in self._accepted.items():
-            accepted.check(name, inputs[name])
-        outputs = self._engine.predict({theirs: inputs[ours] for theirs, ours in self._inputs.items()})
+            if name in inputs:
+                accepted.check(name, inputs[name])
+        given = {theirs: inputs[ours] for theirs, ours in self._inputs.items() if ours in inputs}
+        outputs = self._engine.predict(given)
         return {ours: outputs[theirs] for theirs, ours in self._outputs.items()}
 
     def set_threads(self, count: int) -> bool:

@@ -24,9 +24,10 @@ from tensorgate.records import Record
 from tensorgate.runner import ModelSource, Runner
 from tensorgate.tensors.batches import check_rows
 from tensorgate.tensors.dtypes import Array, Tensors, cast, count_rows, is_ragged, numpy_dtype
-from tensorgate.tensors.spec import TensorSpec, show_shape
+from tensorgate.tensors.spec import ANY_RANK, TensorSpec, show_shape
 from tensorgate.usercode.pinned_files import OpenedFiles
 from tensorgate.usercode.scripts import to_array
+from tensorgate.worker.adapter import Adapter
 from tensorgate.worker.allocator import return_freed_memory
 from tensorgate.worker.audit import Audit
 
@@ -49,6 +50,7 @@ class ModelHost:
     model_seconds = 0.0
     """Of the current call, the part that was spent in the runner."""
     _audit: Audit | None = None
+    _adapter: Adapter | None = None
     _opened: OpenedFiles | None = None
     _runner: Runner
     _outputs: dict[str, TensorSpec]
@@ -94,7 +96,17 @@ class ModelHost:
     def start_audit(self, precision: str) -> None:
         self._audit = Audit(precision)
 
+    def adapt(self, inputs: list[dict[str, Any]], outputs: list[dict[str, Any]]) -> None:
+        """Takes the specs of the tensors that the gateway will send and expect."""
+        sides = [list(map(TensorSpec.from_json, side)) for side in (inputs, outputs)]
+        self._adapter = Adapter(*sides) if Adapter.is_needed(sides[0] + sides[1]) else None
+
     def run(self, wanted: list[str], inputs: Tensors) -> Tensors:
+        if self._adapter is None:
+            return self.run_model(wanted, inputs)
+        return self._adapter.run(partial(self.run_model, wanted), inputs)
+
+    def run_model(self, wanted: list[str], inputs: Tensors) -> Tensors:
         outputs = self._runner.predict(inputs)
         return {name: self._conform(self._outputs[name], outputs.get(name)) for name in wanted}
 
@@ -138,7 +150,9 @@ class ModelHost:
         try:
             if is_ragged(array):
                 return array
-            if array.shape == (0,):  # an empty list has no dtype or further axes to go by
+            if (
+                array.shape == (0,) and spec.shape != ANY_RANK
+            ):  # an empty list has no dtype or further axes to go by
                 return np.empty(
                     [0, *(dim if isinstance(dim, int) else 0 for dim in spec.shape[1:])],
                     numpy_dtype(spec.dtype),
@@ -164,4 +178,9 @@ def _explain(error: BaseException, source: ModelSource) -> str:
     own = [frame for frame in frames if Path(frame.filename).is_relative_to(source.path.parent)]
     own = [frame for frame in own if "site-packages" not in frame.filename]
     place = f"{Path(own[-1].filename).name}, line {own[-1].lineno}" if own else source.path.name
+    if isinstance(error, SystemExit):
+        return (
+            f"{place}: the script exited with {error.code!r} as it was imported, as argparse does "
+            'without arguments; put such code under `if __name__ == "__main__":`'
+        )
     return f"{place}: {summarize(error)}"

@@ -118,7 +118,9 @@ def _as_result(error: Exception) -> CallFailed | LoadFailed:
 
 
 def _is_from_runner(error: Exception) -> bool:
-    return any(frame.f_code is ModelHost.run.__code__ for frame, _ in traceback.walk_tb(error.__traceback__))
+    return any(
+        frame.f_code is ModelHost.run_model.__code__ for frame, _ in traceback.walk_tb(error.__traceback__)
+    )
 
 
 def _missing_module(error: BaseException | None) -> str | None:

@@ -15,13 +15,16 @@ _LOCATION = re.compile(rb"\n\x08location\x12([\x80-\xff]?[\0-\x7f])")
 
 def with_external_data(files: list[Path]) -> list[Path]:
     found = dict.fromkeys(files)
-    for file in (file for file in files if file.suffix.lower() == ".onnx"):
-        names = set(_locations_in(file))
-        named = (
-            Path(os.path.normpath(file.parent / os.fsdecode(name))) for name in names if b"\0" not in name
-        )
-        found |= dict.fromkeys(data for data in named if data.is_relative_to(file.parent) and data.is_file())
+    for file in files:
+        found |= dict.fromkeys(filter(Path.is_file, map(file.parent.joinpath, external_data(file))))
     return list(found)
+
+
+def external_data(file: Path) -> list[str]:
+    """Names the files below a model's folder that it says hold its weights."""
+    written = set(_locations_in(file)) if file.suffix.lower() == ".onnx" else ()
+    names = (os.path.normpath(os.fsdecode(name)) for name in written if b"\0" not in name)
+    return sorted(name for name in names if not name.startswith(("/", "../")) and name not in (".", ".."))
 
 
 def _locations_in(file: Path) -> Iterator[bytes]:

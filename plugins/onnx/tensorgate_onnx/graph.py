@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -36,11 +36,24 @@ class Graph:
         self._model = onnx.load(file, load_external_data=False)
         self._graph = self._model.graph
 
+    def stated_shapes(self) -> dict[str, list[Any] | None]:
+        """Returns each port's shape in the file, or that of a sequence's items. None is any rank."""
+        shapes = {}
+        for port in (*self._graph.input, *self._graph.output):
+            kind = port.type
+            while kind.WhichOneof("value") in ("optional_type", "sequence_type"):
+                kind = getattr(kind, kind.WhichOneof("value")).elem_type
+            dims = [
+                d.dim_value if d.HasField("dim_value") else d.dim_param for d in kind.tensor_type.shape.dim
+            ]
+            shapes[port.name] = dims if kind.tensor_type.HasField("shape") else None
+        return shapes
+
     def nodes(self) -> list[Node]:
         tables = {tensor.name: tensor.dims for tensor in self._graph.initializer}
         nodes = []
         for node in self._graph.node:
-            values, inputs, output = _attributes(node), list(node.input), node.output[0]
+            values, inputs, output = _attributes(node), list(node.input), next(iter(node.output), "")
             if node.op_type == "Gather" and inputs[0] in tables:
                 nodes.append(
                     Node("Gather", inputs[1:], output, rows=tables[inputs[0]][values.get("axis", 0)])
@@ -49,8 +62,11 @@ class Graph:
                 nodes.append(Node(node.op_type, inputs, output, values.get("perm", ())))
         return nodes
 
-    def mixing(self, inputs: list[str]) -> dict[str, str]:
-        """Maps each tensor that is computed across rows to the operator at fault. It spoils the graph."""
+    def mixing(self, inputs: Mapping[str, int | None]) -> dict[str, str]:
+        """Maps each tensor that is computed across rows to the operator at fault. It spoils the graph.
+
+        `inputs` has each input's batch axis.
+        """
         stored = [*self._graph.initializer]
         constants = {tensor.name: tensor for tensor in stored if _is_small(tensor)}
         for node in (node for node in self._graph.node if node.op_type == "Constant"):
@@ -75,14 +91,14 @@ class Graph:
         ]
         return find_mixing(operations, inputs)
 
-    def _infer_types(self, inputs: list[str]) -> dict[str, Any]:
+    def _infer_types(self, inputs: Mapping[str, int | None]) -> dict[str, Any]:
         """Infers shapes with the batch under a name of its own. Those in the file may be one sample's."""
         graph = self._graph
         for port in (port for port in graph.input if port.name in inputs):
             for axis, dim in enumerate(port.type.tensor_type.shape.dim):
                 if dim.dim_value <= 0:
-                    dim.dim_param = _OTHER + f"{port.name}{axis}" if axis else _BATCH
-        for port in graph.output:
+                    dim.dim_param = _BATCH if axis == inputs[port.name] else _OTHER + f"{port.name}{axis}"
+        for port in (port for port in graph.output if port.type.HasField("tensor_type")):
             port.type.tensor_type.ClearField("shape")
         del graph.value_info[:]
         for tensor in (tensor for tensor in graph.initializer if not _is_small(tensor)):

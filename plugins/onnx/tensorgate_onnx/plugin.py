@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from tensorgate.plugin import Backend, Engine, ModelSource, Requirements, hookimpl
-from tensorgate_onnx.files import with_external_data
+from tensorgate.plugin import Backend, Engine, ModelSource, Requirements, hookimpl, visible_files
+from tensorgate_onnx.files import external_data, with_external_data
 
 
 class OnnxBackend(Backend):
@@ -17,9 +17,12 @@ class OnnxBackend(Backend):
     def files(self, source: ModelSource) -> list[Path]:
         return with_external_data(source.files())
 
+    def companions(self, file: Path) -> list[str]:
+        return external_data(file)
+
     def recognize(self, path: Path) -> int:
         # Below Paddle's score, since its downloads may hold an ONNX copy.
-        return 5 if path.suffix.lower() == ".onnx" or (path.is_dir() and any(path.glob("*.onnx"))) else 0
+        return 5 if path.suffix.lower() == ".onnx" or (path.is_dir() and visible_files(path, "*.onnx")) else 0
 
 
 @hookimpl

@@ -2,32 +2,25 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import onnxruntime
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
 from tensorgate.runner import (
-    DTYPES,
     INTEGERS,
-    Array,
     BadValue,
     LoadError,
     ModelSource,
     Runner,
     Signature,
     Tensors,
-    TensorSpec,
     hints_for,
-    name_axes,
-    objects,
+    named_batch_axis,
     suggest,
 )
-
-_DTYPES = {"float": "float32", "double": "float64", "string": "bytes"}
+from tensorgate_onnx.values import Port
 
 
 class OnnxRunner(Runner):
@@ -42,18 +35,38 @@ class OnnxRunner(Runner):
             self._model = Graph(file).refusing_negative_ids()
         self._threads = 0
         self.set_threads(source.threads)
-        inputs, outputs = (
-            tuple(map(_spec, side)) for side in (self._session.get_inputs(), self._session.get_outputs())
-        )
+        session = self._session
+        stored = [] if source.converted else session.get_overridable_initializers()
+        listed = [*session.get_inputs(), *stored], session.get_outputs()
+        shapes = {port.name: port.shape for side in listed for port in side}
         if not source.converted:
             from tensorgate_onnx.graph import Graph
 
             graph = Graph(file)
-            nodes, mixing = graph.nodes(), graph.mixing([spec.name for spec in inputs])
-            inputs = tuple(replace(spec, **hints_for(spec, nodes)) for spec in inputs)
+            # The session shows neither a sequence's items, nor an unknown rank apart from a scalar's.
+            shapes |= {name: shape for name, shape in graph.stated_shapes().items() if not shapes.get(name)}
+        self._inputs, self._outputs = (
+            {port.name: Port.of(port.name, port.type, shapes[port.name], side is listed[0]) for port in side}
+            for side in listed
+        )
+        inputs, outputs = (
+            tuple(port.spec for port in side.values()) for side in (self._inputs, self._outputs)
+        )
+        if not source.converted:
+            nodes, optional = graph.nodes(), {port.name for port in stored}
+            mixing = graph.mixing(
+                {spec.name: spec.batch_axis for spec in inputs if spec.name not in optional}
+            )
+            inputs = tuple(
+                replace(spec, optional=True)
+                if spec.name in optional
+                else replace(spec, **hints_for(spec, nodes, True))
+                for spec in inputs
+            )
             outputs = tuple(replace(spec, mixed_by=mixing.get(spec.name)) for spec in outputs)
-        self.signature = Signature(inputs, outputs)
-        self._names = [spec.name for spec in outputs]
+        names_batch = any(named_batch_axis(shapes[spec.name] or ()) is not None for spec in inputs)
+        self.signature = Signature(inputs, outputs, names_batch=names_batch)
+        self._names = list(self._outputs)
 
     def set_threads(self, count: int) -> bool:
         if count == self._threads:
@@ -76,11 +89,10 @@ class OnnxRunner(Runner):
         return True
 
     def predict(self, inputs: Tensors) -> Tensors:
-        feeds = {
-            name: _as_text(array) if array.dtype.kind == "O" else array for name, array in inputs.items()
-        }
+        feeds = {name: self._inputs[name].to_session(array) for name, array in inputs.items()}
         try:
-            return dict(zip(self._names, self._session.run(self._names, feeds), strict=True))
+            results = zip(self._outputs.values(), self._session.run(self._names, feeds), strict=True)
+            return {port.spec.name: port.from_session(value) for port, value in results}
         except InvalidArgument as error:
             if "indices element out of data bounds" in str(error):
                 raise BadValue("an index falls outside its table") from None
@@ -90,19 +102,3 @@ class OnnxRunner(Runner):
 def _takes_unbounded_integers(source: ModelSource) -> bool:
     inputs = Signature.from_json(source.memo["signature"]).inputs
     return any(spec.dtype in INTEGERS and spec.range is None for spec in inputs)
-
-
-def _as_text(array: Array) -> Array:
-    try:
-        return objects([item.decode() for item in array.flat]).reshape(array.shape)
-    except UnicodeDecodeError:
-        raise BadValue("an ONNX model takes only UTF-8 text") from None
-
-
-def _spec(tensor: Any) -> TensorSpec:
-    kind = re.sub(r"tensor\((\w+)\)$", r"\1", tensor.type)
-    if (dtype := _DTYPES.get(kind, kind)) not in DTYPES:
-        raise LoadError(f"'{tensor.name}' is a {tensor.type}, and only tensors can be served", ["path"])
-    return TensorSpec(
-        tensor.name, dtype, name_axes(tensor.name, (d if isinstance(d, int) else None for d in tensor.shape))
-    )

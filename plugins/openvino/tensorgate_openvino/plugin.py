@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from tensorgate.plugin import Backend, Engine, ModelSource, Requirements, hookimpl
-from tensorgate_onnx.files import with_external_data
+from tensorgate.plugin import Backend, Engine, ModelSource, Requirements, hookimpl, visible_files
+from tensorgate_onnx.files import external_data, with_external_data
 
 
 class OpenVinoBackend(Backend):
@@ -17,8 +17,12 @@ class OpenVinoBackend(Backend):
     def files(self, source: ModelSource) -> list[Path]:
         return with_external_data(source.files())
 
+    def companions(self, file: Path) -> list[str]:
+        weights = {".xml": ".bin", ".pdmodel": ".pdiparams"}.get(file.suffix)
+        return [file.with_suffix(weights).name] if weights else external_data(file)
+
     def recognize(self, path: Path) -> int:
-        files = path.glob("*.xml") if path.is_dir() else [path]
+        files = visible_files(path, "*.xml") if path.is_dir() else [path]
         return 4 if any(file.suffix == ".xml" and file.with_suffix(".bin").is_file() for file in files) else 0
 
 

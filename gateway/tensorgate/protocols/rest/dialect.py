@@ -1,12 +1,11 @@
 """What a native predict request's query and headers ask for."""
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
-from urllib.parse import parse_qsl
 
 from python_multipart.multipart import parse_options_header
 
-from tensorgate.errors import BadRequest, quote, suggest
 from tensorgate.formats.json_values import VALUE_OPTIONS
 from tensorgate.formats.native import read_body, reading_cost
 from tensorgate.interface.reader import Reader
@@ -14,13 +13,11 @@ from tensorgate.protocols.http import JSON, Dialect, Headers
 from tensorgate.protocols.responder import WireFormat
 from tensorgate.protocols.rest.replies import MEDIA_TYPES, NPZ, write_reply, write_rows
 
-_PARAMETERS = ("explain", "outputs", *VALUE_OPTIONS)
+_QUERY_KEYS = ("explain", "outputs", *VALUE_OPTIONS)
 
 
-def _negotiate(query: str, headers: Headers) -> WireFormat:
-    parameters = dict(parse_qsl(query, keep_blank_values=True)) if query else {}
-    for key in parameters.keys() - _PARAMETERS:
-        raise BadRequest(f"unknown query parameter {quote(key)}; {suggest(key, _PARAMETERS)}")
+def _negotiate(query: Mapping[str, str], headers: Headers) -> WireFormat:
+    parameters = dict(query)
     explain = parameters.pop("explain", "false").lower() not in ("false", "0")
     media = _best_media(headers.get("accept", ""))
     return WireFormat(
@@ -60,5 +57,8 @@ def _best_media(accept: str) -> str:
 
 
 DIALECT = Dialect(
-    "rest", re.compile(r"/models/(?P<name>[^/]+)(?:/versions/(?P<version>[^/]+))?/predict"), _negotiate
+    "rest",
+    re.compile(r"/models/(?P<name>[^/]+)(?:/versions/(?P<version>[^/]+))?/predict"),
+    _negotiate,
+    query_keys=_QUERY_KEYS,
 )

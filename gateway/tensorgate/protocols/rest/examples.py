@@ -14,7 +14,9 @@ _FREE_AXIS = 32
 
 
 def example_request(contract: Contract) -> Any:
-    return contract.example or {"inputs": {name: _value(e) for name, e in contract.inputs.items()}}
+    return contract.example or {
+        "inputs": {name: _value(e) for name, e in contract.inputs.items() if not e.tensor.optional}
+    }
 
 
 def _value(entry: InputDescription) -> Any:
@@ -22,7 +24,7 @@ def _value(entry: InputDescription) -> Any:
         return [["text", "text"]] if entry.pairs else "text"
     if entry.kind == "image":
         return {"data": _filled(entry.tensor), "raw": True}
-    return _filled(entry.tensor)
+    return [{}] if entry.tensor.is_json else _filled(entry.tensor)
 
 
 def _filled(tensor: TensorSpec) -> orjson.Fragment:
@@ -32,5 +34,7 @@ def _filled(tensor: TensorSpec) -> orjson.Fragment:
     others = {"bytes": "text", "bool": False}
     text = dumps(others.get(tensor.dtype, number if tensor.dtype in FLOATS else math.ceil(number)))
     for axis, dim in reversed(list(enumerate(tensor.shape))):
-        text = b"[%b]" % b",".join([text] * (dim if isinstance(dim, int) else _FREE_AXIS if axis else 1))
+        text = b"[%b]" % b",".join(
+            [text] * (dim if isinstance(dim, int) else 1 if axis == (tensor.batch_axis or 0) else _FREE_AXIS)
+        )
     return orjson.Fragment(text)

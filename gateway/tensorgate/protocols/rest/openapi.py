@@ -40,7 +40,7 @@ _PREDICT_PARAMETERS: dict[str, tuple[str, str, Schema]] = {
 
 def openapi_routes(gateway: Gateway) -> list[Route]:
     async def description(request: Request) -> Response:
-        return json_response(describe_api(gateway, request.scope.get("root_path") or "/"))
+        return json_response(describe_api(gateway))
 
     async def example(request: Request) -> Response:
         status = gateway.find(**request.path_params).status()
@@ -60,7 +60,7 @@ def openapi_routes(gateway: Gateway) -> list[Route]:
     ]
 
 
-def describe_api(gateway: Gateway, root: str) -> Schema:
+def describe_api(gateway: Gateway) -> Schema:
     server = gateway.config.server
     paths: Schema = {}
     for endpoint in gateway.endpoints.values():
@@ -75,7 +75,7 @@ def describe_api(gateway: Gateway, root: str) -> Schema:
             "version": version("tensorgate"),
             "description": "The models, routes and pipelines that this gateway serves now.",
         },
-        "servers": [{"url": root}],
+        "servers": [{"url": "."}],  # relative to this document, so it holds behind any proxy's prefix
         "security": [{"key": []}] if server.keys else [],
         "paths": paths,
         "components": {
@@ -100,6 +100,10 @@ def _predict_paths(status: EndpointStatus) -> Schema:
         bodies["multipart/form-data"] = {"schema": schemas.form(contract)}
     answer = {media: {"schema": schemas.reply(contract)} if media == JSON else {} for media in MEDIA_TYPES}
     parameters = [named(parameter, "parameters") for parameter in _PREDICT_PARAMETERS]
+    own = schemas.parameters(contract) if contract else {}
+    parameters += [
+        {"name": key, "in": "query", "schema": own[key]} for key in own if key not in _PREDICT_PARAMETERS
+    ]
     operation = {
         "operationId": f"predict_{name}",
         "summary": f"Run the {kind} {name}",

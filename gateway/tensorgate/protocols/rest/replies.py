@@ -5,7 +5,7 @@ import io
 import numpy as np
 
 from tensorgate.errors import BadRequest
-from tensorgate.formats.json_values import dumps, jsonable, row_texts
+from tensorgate.formats.json_values import dumps, reply_value, row_texts
 from tensorgate.interface.prepared import RequestMeta
 from tensorgate.protocols.http import JSON, Reply
 from tensorgate.protocols.responder import ReplyMeta
@@ -29,7 +29,12 @@ def write_reply(meta: ReplyMeta, tensors: Tensors) -> Reply:
             name: list(dict.fromkeys(note.text for note in notes))
             for name, notes in meta.request.notes.items()
         }
-    return {}, dumps({**reply, "outputs": {name: jsonable(array) for name, array in tensors.items()}})
+    return {}, dumps(
+        {
+            **reply,
+            "outputs": {name: reply_value(name, array, meta.request) for name, array in tensors.items()},
+        }
+    )
 
 
 def _file(media: str, tensors: Tensors) -> bytes:

@@ -8,7 +8,7 @@ import numpy as np
 from tensorgate.interface.description import Contract, InputDescription
 from tensorgate.limits import MAX_AXES
 from tensorgate.tensors.dtypes import DTYPES, FLOATS
-from tensorgate.tensors.spec import Dim, TensorSpec, show_shape
+from tensorgate.tensors.spec import ANY_RANK, Dim, TensorSpec, show_shape
 
 Schema = dict[str, Any]
 
@@ -70,10 +70,26 @@ def request(contract: Contract | None) -> Schema:
     if contract:
         values = {name: _value(entry) for name, entry in contract.inputs.items()}
         inputs = record(values, _required(contract))
-        if len(values) == 1:
-            inputs = {"anyOf": [inputs, *values.values()]}
+        if len(only := _required(contract) or list(values)) == 1:
+            inputs = {"anyOf": [inputs, values[only[0]]]}
     names = {**_TEXT, "enum": list(contract.outputs)} if contract else _TEXT
-    return record({"inputs": inputs, "outputs": {"type": "array", "items": names}}, ["inputs"], **_CLOSED)
+    given = record(parameters(contract), [], **_CLOSED) if contract else {"type": "object"}
+    members = {"inputs": inputs, "outputs": {"type": "array", "items": names}, "parameters": given}
+    return record(members, ["inputs"], **_CLOSED)
+
+
+def parameters(contract: Contract) -> dict[str, Schema]:
+    def schema(spec: TensorSpec) -> Schema:
+        plain = (
+            _TEXT
+            if spec.dtype == "bytes"
+            else {"type": "number"}
+            if spec.dtype in FLOATS and not spec.range
+            else None
+        )
+        return (plain or _element(spec)) | ({} if spec.default is None else {"default": spec.default})
+
+    return {name: schema(spec) for name, spec in contract.parameters.items()}
 
 
 def form(contract: Contract) -> Schema:
@@ -83,12 +99,18 @@ def form(contract: Contract) -> Schema:
 
 def reply(contract: Contract | None) -> Schema:
     outputs = {
-        name: {**_nested(_element(spec), spec.shape), "description": _in_words(spec)}
+        name: {**_nested(_element(spec), _as_replied(spec, contract)), "description": _in_words(spec)}
         for name, spec in (contract.outputs.items() if contract else ())
     }
     notes = {"type": "object", "additionalProperties": {"type": "array", "items": _TEXT}}
     members = {"model": _TEXT, "version": _TEXT, "outputs": record(outputs, []), "normalized": notes}
     return record(members, ["model", "version", "outputs"])
+
+
+def _as_replied(spec: TensorSpec, contract: Contract | None) -> Sequence[Dim]:
+    """Returns an output's shape, in which `top` may change the last axis."""
+    has_top = contract is not None and "top" in contract.parameters and len(spec.shape) == 2
+    return (spec.shape[0], "top") if has_top else spec.shape
 
 
 def _required(contract: Contract) -> list[str]:
@@ -106,9 +128,11 @@ def _value(entry: InputDescription) -> Schema:
         sample = [2] * entry.pairs
         forms = [_nested(_TEXT, sample), _nested(_TEXT, ["batch", *sample]), named("File"), named("Tensor")]
         return {"description": f"Text, cut to {entry.max_length} tokens", "anyOf": forms}
+    if entry.tensor.is_json:
+        return {"description": "A JSON object, or one for each row", "type": ["object", "array"]}
     element, shape = _element(entry.tensor), entry.tensor.shape
     forms = [_nested(element, shape)]
-    if shape and isinstance(shape[0], str):
+    if entry.tensor.batched:
         forms.append({**_nested(element, shape[1:]), "description": "One sample"})
     if entry.tensor.dtype != "bytes":
         forms.append({**_TEXT, "description": "Numbers, with `,` between values and `;` between rows"})
@@ -117,6 +141,8 @@ def _value(entry: InputDescription) -> Schema:
 
 def _element(tensor: TensorSpec) -> Schema:
     dtype, bounds = tensor.dtype, tensor.range
+    if tensor.is_json:
+        return {}
     if dtype == "bool":
         return {"type": "boolean"}
     if dtype == "bytes":
@@ -129,6 +155,8 @@ def _element(tensor: TensorSpec) -> Schema:
 
 
 def _nested(schema: Schema, shape: Sequence[Dim]) -> Schema:
+    if shape == ANY_RANK:
+        return {"anyOf": [schema, {"type": "array"}]}
     for dim in reversed(shape):
         size = {"minItems": dim, "maxItems": dim} if isinstance(dim, int) else {}
         schema = {"type": "array", "items": schema, **size}
@@ -137,4 +165,6 @@ def _nested(schema: Schema, shape: Sequence[Dim]) -> Schema:
 
 def _in_words(spec: TensorSpec) -> str:
     layout = f" in {spec.layout}" if spec.layout else ""
-    return f"{spec.dtype} {show_shape(spec.shape)}{layout}" + ", ragged" * bool(spec.ragged)
+    return f"{'json' if spec.is_json else spec.dtype} {show_shape(spec.shape)}{layout}" + ", ragged" * bool(
+        spec.ragged
+    )

@@ -85,7 +85,9 @@ def _plain(method: str, answer: Callable[..., Any], wrapper: str | None = None) 
         named = {"name": request.name, "version": request.version or None} if hasattr(request, "name") else {}
         if method not in _KEYLESS:
             call.admit(named.get("name") or (None if method == "ServerMetadata" else "*"))
-        found = answer(call.gateway, **named)
+        found = answer(
+            call.gateway, **named, **({"only_ready": request.ready} if method == "RepositoryIndex" else {})
+        )
         reply = ParseDict({wrapper: found} if wrapper else found, MESSAGES.new(f"{method}Response"), True)
         return reply.SerializeToString()
 

@@ -39,7 +39,7 @@ def readiness(gateway: Gateway, name: str, version: str | None = None) -> Json:
     return {"name": name, "ready": gateway.find(name, version).ready}
 
 
-def index(gateway: Gateway) -> list[Json]:
+def index(gateway: Gateway, only_ready: bool = False) -> list[Json]:
     return [
         {
             "name": name,
@@ -48,6 +48,7 @@ def index(gateway: Gateway) -> list[Json]:
             "reason": "" if endpoint.ready else status.error or status.state,
         }
         for name, endpoint in gateway.endpoints.items()
+        if endpoint.ready or not only_ready
     ]
 
 
@@ -77,7 +78,16 @@ def _tensor(name: str, spec: TensorSpec) -> Json:
 
 def config(gateway: Gateway, name: str, version: str | None = None) -> Json:
     found = model(gateway, name, version)
-    batched = all(tensor["shape"][:1] == [-1] for tensor in found["inputs"] + found["outputs"])
+    contract = gateway.find(name, version).status().contract
+    specs = (
+        [
+            *(entry.tensor for entry in contract.inputs.values() if entry.kind == "tensor"),
+            *contract.outputs.values(),
+        ]
+        if contract
+        else []
+    )
+    batched = all(spec.batched for spec in specs)
 
     def tensors(side: str) -> list[Json]:
         return [

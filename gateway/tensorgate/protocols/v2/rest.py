@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -10,11 +10,13 @@ from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.routing import Route
 
-from tensorgate.errors import BadRequest
+from tensorgate.contract.jsontext import parse_json
+from tensorgate.errors import BadRequest, TooLarge
 from tensorgate.formats.json_values import dumps, jsonable
 from tensorgate.formats.v2 import read_infer
 from tensorgate.formats.v2_tensors import HEADER_LENGTH, datatype_of, row_shapes, to_raw
 from tensorgate.interface.reader import Reader
+from tensorgate.limits import MAX_HEAD_BYTES
 from tensorgate.protocols.http import JSON, Dialect, Headers, Reply, json_response
 from tensorgate.protocols.responder import ReplyMeta, WireFormat
 from tensorgate.protocols.v2 import metadata
@@ -39,6 +41,8 @@ def write_infer(meta: ReplyMeta, tensors: Tensors) -> Reply:
             tensor["parameters"] = {"binary_data_size": len(raws[-1]), **ragged}
         else:
             tensor["data"] = jsonable(array.ravel(), lambda encoded: encoded)
+        if name in meta.request.json_outputs:
+            tensor["parameters"] = {**tensor.get("parameters", {}), "content_type": "json"}
         outputs.append(tensor)
     named = {"model_name": meta.model, "model_version": meta.version}
     head = dumps({**named, **({} if identifier is None else {"id": identifier}), "outputs": outputs})
@@ -75,24 +79,38 @@ def _wire(length: str | None, accepted: str | None) -> WireFormat:
     )
 
 
-def _negotiate(query: str, headers: Headers) -> WireFormat:
+def _negotiate(query: Mapping[str, str], headers: Headers) -> WireFormat:
     return _wire(headers.get(HEADER_LENGTH), headers.get("accept-encoding"))
 
 
 def routes(gateway: Gateway) -> list[Route]:
-    def route(path: str, answer: Callable[..., Any], ok: str | None = None, method: str = "GET") -> Route:
+    def route(path: str, answer: Callable[..., Any], ok: str | None = None) -> Route:
         async def respond(request: HttpRequest) -> Response:
             body = answer(gateway, **request.path_params)
             return json_response(body, ok is None or body[ok])
 
-        return Route(path, respond, methods=[method])
+        return Route(path, respond, methods=["GET"])
+
+    async def index(request: HttpRequest) -> Response:
+        body = b""
+        async for chunk in request.stream():
+            if len(body := body + chunk) > MAX_HEAD_BYTES:
+                raise TooLarge('the body is too large for this request, which takes only {"ready": true}')
+        asked = parse_json(body or b"{}", exact=False)
+        if (
+            not isinstance(asked, dict)
+            or asked.keys() - {"ready"}
+            or not isinstance(asked.get("ready", False), bool)
+        ):
+            raise BadRequest('the body must be empty, or {"ready": true} for only the models that are ready')
+        return json_response(metadata.index(gateway, asked.get("ready", False)))
 
     found = [
         route("/v2", metadata.server),
         route("/v2/health/live", metadata.health, "live"),
         route("/v2/health/ready", metadata.health, "ready"),
         route("/v2/models/stats", metadata.statistics),
-        route("/v2/repository/index", metadata.index, method="POST"),
+        Route("/v2/repository/index", index, methods=["POST"]),
     ]
     for model in ("/v2/models/{name}", "/v2/models/{name}/versions/{version}"):
         found += [route(model, metadata.model), route(f"{model}/ready", metadata.readiness, "ready")]

@@ -1,6 +1,7 @@
 """A batch's way through a loaded model: the call to its worker, the outputs' steps, and the answers."""
 
 from collections.abc import Callable, Sequence
+from itertools import batched
 from time import perf_counter
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from tensorgate.errors import ModelFailed, Refusal
 from tensorgate.interface.decoding_host import BodyOutcome, Ran
-from tensorgate.interface.prepared import Prepared
+from tensorgate.interface.prepared import Prepared, step_runs
 from tensorgate.records import import_string
 from tensorgate.runtime.dispatch.decoding import BodyDecoder
 from tensorgate.runtime.dispatch.jobs import BodyJob, TensorJob, columns_of
@@ -50,12 +51,12 @@ class BatchRunner:
         """Names a method of `ModelHost`, or through `extension` one of `DecodingHost`."""
         first, is_shared = jobs[0], len(jobs) > 1
         if isinstance(first, BodyJob):
-            read, bodies = import_string(first.reader.read), [job.body for job in jobs]
+            read, bodies = import_string(first.reader.read), [(job.reader.options, job.body) for job in jobs]
             max_rows = self.policy.slice_rows if self.policy.max_rows else 1 << 62
-            return "extension", ("decode_and_predict", read, first.reader.options, bodies, max_rows)
+            return "extension", ("decode_and_predict", read, bodies, max_rows)
         tensors = {name: Rows(p) for name, p in columns_of(jobs).items()} if is_shared else first.tensors
         if self._worker_finishes:
-            return "extension", ("predict", tensors, is_shared)
+            return "extension", ("predict", tensors, is_shared, step_runs([job.meta for job in jobs]))
         return "predict", (self._interface.for_model(tensors), self._interface.output_tensors, is_shared)
 
     def deliver(self, jobs: Sequence[Any], result: Any, worker: Worker) -> None:
@@ -64,9 +65,9 @@ class BatchRunner:
             outcomes, outputs = result
             if ran := [job for job in map(self._follow_up, jobs, outcomes, strict=True) if job]:
                 besides -= sum(job.meta.parse_seconds + job.meta.steps_seconds for job in ran)
-                self._answer(ran, outputs, in_model, besides * self._interface.has_output_steps)
+                self._answer_each(ran, outputs, in_model, besides * self._interface.has_output_steps)
         elif self._worker_finishes:
-            self._answer(jobs, result, in_model, besides)
+            self._answer_each(jobs, result, in_model, besides)
         elif self._interface.has_output_steps:
             self._run_steps(jobs, result, worker.seconds)
         else:
@@ -85,6 +86,9 @@ class BatchRunner:
         return None
 
     def _run_steps(self, jobs: Sequence[TensorJob], outputs: Tensors, in_model: float) -> None:
+        if len(runs := step_runs([job.meta for job in jobs])) > 1:
+            self._run_steps_apart(jobs, outputs, in_model)
+            return
         sides = {name: np.concatenate([job.tensors[name] for job in jobs]) for name in self._interface.sides}
         started, rows = perf_counter(), sum(job.rows for job in jobs)
 
@@ -97,25 +101,35 @@ class BatchRunner:
             elif len(jobs) == 1:
                 jobs[0].reply_to.reject(as_gateway_error(result))
             else:  # a step failed on someone's rows, so each request gets the steps alone
-                row = 0
-                for job in jobs:
-                    self._run_steps([job], take_rows(outputs, slice(row, row := row + job.rows)), in_model)
+                self._run_steps_apart(jobs, outputs, in_model)
 
         self.finishing += 1
         if self._placement.of_output_steps(tensor_bytes(outputs)) is Place.CODEC_WORKER:
-            self._placement.codecs.submit(self._decoder.ref, "finish", (outputs, sides), done)
+            self._placement.codecs.submit(self._decoder.ref, "finish", (outputs, sides, runs[0][1]), done)
             return
         result: Tensors | Exception
         try:
-            result = self._interface.finish(outputs, sides)
+            result = self._interface.finish(outputs, sides, runs[0][1])
         except Exception as error:
             result = error
         done(result)
 
+    def _run_steps_apart(self, jobs: Sequence[TensorJob], outputs: Tensors, in_model: float) -> None:
+        row = 0
+        for job in jobs:
+            self._run_steps([job], take_rows(outputs, slice(row, row := row + job.rows)), in_model)
+
+    def _answer_each(self, jobs: Sequence[TensorJob], finished: list[Tensors], *seconds: float) -> None:
+        """Answers from a worker that has run the steps: once for all the jobs, or once for each."""
+        for own, outputs in zip(
+            [jobs] if len(finished) == 1 else batched(jobs, 1, strict=True), finished, strict=True
+        ):
+            self._answer(own, outputs, *seconds)
+
     def _answer(self, jobs: Sequence[TensorJob], outputs: Tensors, in_model: float, in_steps: float) -> None:
         meta, row, count, stats = jobs[0].meta, 0, len(jobs), self.stats
         one_meta = count == 1 or all([job.meta is meta for job in jobs])  # noqa: C419
-        is_uniform = one_meta and count > 1 == meta.rows
+        is_uniform = one_meta and count > 1 == meta.rows and not (meta.output_axes or meta.json_outputs)
         result = BatchResult(self.name, self._version, outputs, count, is_uniform, in_model, in_steps)
         for job in jobs:
             job.reply_to.resolve(result, job.meta, row)

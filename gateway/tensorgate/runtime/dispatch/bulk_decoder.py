@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorgate import tuning
 from tensorgate.contract.jsontext import PARSE_ERRORS
 from tensorgate.contract.normalize import check_values
 from tensorgate.contract.request import Request
@@ -67,17 +68,30 @@ class BulkDecoder:
 
     def learn(self, reader: Reader, body: bytes, request: Request, job: TensorJob) -> None:
         """Remembers a body that became `job`, if its values were only cast and reshaped on the way."""
-        if len(body) > INLINE_BODY_BYTES or len(job.values) > 1 or len(self._interface.inputs) > 1:
+        if (
+            len(body) > INLINE_BODY_BYTES
+            or len(job.values) != 1
+            or job.meta.runs_alone
+            or len(request.inputs) != 1
+        ):
             return
-        (entry,), (value,) = self._interface.inputs.values(), request.inputs.values()
+        (value,), entry = request.inputs.values(), self._interface.inputs[next(iter(job.meta.notes))]
         spec, data = entry.tensors[0], value.data
-        if not isinstance(entry, TensorInput) or entry.chain or spec.ragged or spec.dtype == "bytes":
+        if (
+            not isinstance(entry, TensorInput)
+            or entry.chain
+            or spec.ragged
+            or spec.batch_from
+            or spec.dtype == "bytes"
+        ):
             return
-        if not isinstance(data, np.ndarray) or not job.values[spec.name].ndim:
+        if not isinstance(data, np.ndarray) or not (data.size and job.values[spec.name].ndim):
             return
         if request.numbers_at is None and not self._repeats(body, data.nbytes):
             return
-        if fit(spec, data.shape if value.shape is None else value.shape, value.layout).moves_elements:
+        if fit(
+            spec, data.shape if value.shape is None else value.shape, value.layout, value.by_row
+        ).moves_elements:
             return
         if len(self._templates) == _MAX_TEMPLATES:
             self._templates.clear()
@@ -96,7 +110,10 @@ class BulkDecoder:
         self._last_heads[len(body)] = head
         return bool(head) and head == before
 
-    def _decode_together(self, template: BodyTemplate) -> None:
+    def _decode_together(self, template: BodyTemplate, before: int = tuning.CROWD - 1) -> None:
+        if before < len(template.bodies) < tuning.WORTH_A_RUN:
+            self._call_soon(self._decode_together, template, len(template.bodies))
+            return
         bodies, recipients, started = template.bodies, template.recipients, perf_counter()
         template.bodies, template.recipients = [], []
         try:

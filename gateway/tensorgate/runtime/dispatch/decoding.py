@@ -9,6 +9,7 @@ from tensorgate.errors import WorkerDied
 from tensorgate.interface.interface import Interface
 from tensorgate.interface.prepared import Prepared
 from tensorgate.interface.reader import Reader, prepare_body
+from tensorgate.limits import TooManyPixels, pixel_allowance
 from tensorgate.records import import_string
 from tensorgate.runtime.processes.codec_pool import CodecPool, InterfaceRef
 from tensorgate.runtime.requests import ReplyTo, as_gateway_error
@@ -23,12 +24,20 @@ class BodyDecoder:
         """These count the bodies that the codec pool has."""
         self._codecs = codecs
 
-    def decode_here(self, reader: Reader, body: Any, reply_to: ReplyTo) -> tuple[Request, Prepared] | None:
+    def decode_here(
+        self, reader: Reader, body: Any, reply_to: ReplyTo, otherwise: Callable[[Prepared, ReplyTo], object]
+    ) -> tuple[Request, Prepared] | None:
+        """Returns None for a body that is refused, or that a codec worker decodes for `otherwise`."""
+        allowance = pixel_allowance.set(0)  # a small file may hold a large picture
         try:
             return prepare_body(reader.read, reader.options, body, self.ref.interface)
+        except TooManyPixels:
+            self.decode_in_codec_worker(reader, body, reply_to, otherwise)
         except Exception as error:
             reply_to.reject(as_gateway_error(error))
-            return None
+        finally:
+            pixel_allowance.reset(allowance)
+        return None
 
     def decode_in_codec_worker(
         self, reader: Reader, body: Any, reply_to: ReplyTo, then: Callable[[Prepared, ReplyTo], object]

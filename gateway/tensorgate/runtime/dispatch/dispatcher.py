@@ -61,11 +61,11 @@ class ModelDispatcher:
             self.batcher.demand.expect_more()
         place = self._placement.of_body(reader, body, self.queued >= len(self.pool.workers))
         if place is Place.EVENT_LOOP:
-            decoded = self._decoder.decode_here(reader, body, reply_to)
+            decoded = self._decoder.decode_here(reader, body, reply_to, self._start)
             if decoded and (job := self._start(decoded[1], reply_to)) and type(body) is bytes:
                 self._bulk.learn(reader, body, decoded[0], job)
         elif place is Place.MODEL_WORKER:
-            self._enqueue([BodyJob(reply_to, reader, 1, reader.size(body), reader, body)])
+            self._enqueue([BodyJob(reply_to, reader.group, 1, reader.size(body), reader, body)])
         elif refusal := self._refusal():
             reply_to.reject(refusal)
         else:
@@ -78,7 +78,7 @@ class ModelDispatcher:
             return None
         (tensors,), size = prepared.parts, self.policy.slice_rows
         job = TensorJob.of(reply_to, tensors, prepared.meta)
-        if job.rows <= size or not self.policy.max_rows:
+        if job.rows <= size or not self.policy.max_rows or prepared.meta.runs_alone:
             self._enqueue([job])
             return job
         if job.rows > (limit := MAX_BATCHES * size):

@@ -8,6 +8,7 @@ from tensorgate.interface.prepared import RequestMeta
 from tensorgate.interface.reader import Reader
 from tensorgate.runtime.requests import ReplyTo
 from tensorgate.runtime.scheduling.queue import Job
+from tensorgate.tensors.batches import ALONE
 from tensorgate.tensors.dtypes import Array, Tensors, count_rows, row_shapes, tensor_bytes
 
 
@@ -24,7 +25,8 @@ class TensorJob(Job):
     def of(cls, reply_to: ReplyTo, tensors: Tensors, meta: RequestMeta) -> TensorJob:
         rows = count_rows(tensors)
         own = meta if rows == meta.rows else replace(meta, rows=rows)
-        return cls(reply_to, row_shapes(tensors), rows, tensor_bytes(tensors), own, tensors)
+        group = ALONE if meta.runs_alone else row_shapes(tensors)
+        return cls(reply_to, group, rows or 1, tensor_bytes(tensors), own, tensors)
 
     @property
     def tensors(self) -> Tensors:
@@ -34,7 +36,7 @@ class TensorJob(Job):
 
 @dataclass(slots=True, eq=False)
 class BodyJob(Job):
-    """A request that is not decoded yet. Its group is its reader, and it counts as one row."""
+    """A request that is not decoded yet. Its group is its reader's, and it counts as one row."""
 
     reader: Reader
     body: Any

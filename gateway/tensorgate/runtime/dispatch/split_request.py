@@ -3,13 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from tensorgate.errors import ClientLeft, GatewayError
 from tensorgate.interface.prepared import RequestMeta
 from tensorgate.runtime.requests import BatchResult, ReplyTo, ReplyToWrapper
-from tensorgate.tensors.batches import with_other_rows
-from tensorgate.tensors.dtypes import Array, Tensors, is_ragged, objects
+from tensorgate.tensors.batches import join_rows, with_other_rows
+from tensorgate.tensors.dtypes import Tensors
 
 StartParts = Callable[[dict[int, ReplyTo]], None]
 """Starts the parts with these indices, each with its own `ReplyTo`."""
@@ -64,7 +62,7 @@ class SplitRequest:
     def receive(self, index: int, result: BatchResult, meta: RequestMeta, row: int) -> None:
         if not self._missing:
             return
-        outputs = self._results[index] = result.select(meta, row)
+        outputs = self._results[index] = result.rows_of(meta, row)
         self._missing -= 1
         if (slicing := self._slicing) and (with_other_rows(outputs, meta.rows) or not slicing.is_sound()):
             self._missing = 0
@@ -72,7 +70,7 @@ class SplitRequest:
         elif self._missing:
             self.advance()
         else:
-            joined = {name: _join([part[name] for part in self._results]) for name in outputs}
+            joined = {name: join_rows([part[name] for part in self._results]) for name in outputs}
             whole = replace(result, tensors=joined, requests=1, is_uniform=False, encoded_rows=None)
             self._reply_to.resolve(whole, meta, 0)
 
@@ -96,10 +94,3 @@ class _Part(ReplyToWrapper):
 
     def reject(self, error: GatewayError) -> None:
         self.whole.fail(error)
-
-
-def _join(parts: list[Array]) -> Array:
-    arrays = [np.atleast_1d(part) for part in parts]
-    if len({(array.shape[1:], is_ragged(array)) for array in arrays}) == 1:
-        return np.concatenate(arrays)
-    return objects([row for array in arrays for row in array])

@@ -24,6 +24,8 @@ async def settle_batching(
         return unbatched("the config turns it off")
     if batch is None and is_plain_code:
         return unbatched("plain code is batched only when `batch` is set")
+    if any(spec.fixed_rows == 1 for spec in samples.specs):
+        return unbatched("it runs one row at a time")
     verdict = await probe_rows(samples, outputs, config.precision)
     is_proven = verdict.finding is Finding.INDEPENDENT
     if batch is not None and verdict.finding is Finding.MIXED:

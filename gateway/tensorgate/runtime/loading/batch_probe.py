@@ -61,7 +61,7 @@ class _Found(Exception):
 async def probe_rows(samples: SampleRunner, outputs: Sequence[TensorSpec], precision: str) -> Verdict:
     """Judges whether a model can be batched. `outputs` are those that clients can get."""
     specs = samples.specs
-    if len({spec.shape[:1] for spec in specs}) > 1 or not specs[0].batched:
+    if not specs or not all(spec.batched for spec in specs):
         return Verdict(Finding.UNBATCHABLE, "its inputs do not share a free first axis")
     in_graph = next((spec for spec in outputs if spec.mixed_by), None)
     verdict = Verdict(Finding.INDEPENDENT, "its rows are independent")

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from subprocess import PIPE
@@ -31,6 +32,13 @@ async def localize(data: Any, key: Key = ()) -> Any:
     await ensure(folder, partial(_download, location, key), proof=_LINK)
     path = os.readlink(folder / _LINK)
     return f"{path}:{attribute}" if attribute else path
+
+
+async def fetch_beside(location: str, names: Sequence[str]) -> None:
+    """Downloads the files that a model's file on the hub refers to. They land beside it."""
+    if location.startswith(HUB_PREFIX) and not locations.ARCHIVE_SUFFIX.search(location):
+        for name in names:
+            await localize(f"{location.rpartition('/')[0]}/{name}", ("path",))
 
 
 async def _download(location: str, key: Key, folder: Path) -> None:

@@ -28,6 +28,7 @@ from tensorgate.runtime.environments.decoders import (
     step_locations,
 )
 from tensorgate.runtime.loading import hub
+from tensorgate.runtime.loading.axes import AxisFinder
 from tensorgate.runtime.loading.batch_policy import settle_batching
 from tensorgate.runtime.loading.engines.choice import Choice, Chooser
 from tensorgate.runtime.loading.model_files import identity_of, named_paths
@@ -120,10 +121,12 @@ class _Load:
 
     async def _pin_files(self) -> dict[str, Any]:
         """Downloads and copies the model's files, and returns its config entry with the copies' paths."""
-        named = named_paths(self.config)
+        named, location = named_paths(self.config), self.config.path
         entry: dict[str, Any] = await hub.localize(self.config.model_dump(mode="json", exclude_unset=True))
         self.config = ModelConfig.model_validate(entry)
         self.backend, source = await find_source(self.config, self.services.registry)
+        if source.path.is_file():
+            await hub.fetch_beside(location, await asyncio.to_thread(self.backend.companions, source.path))
         self.source = await asyncio.to_thread(pin_source, self.snapshot, self.backend, source, named)
         for side in entry.keys() & _SIDES:
             entry[side] = await asyncio.to_thread(pin_steps, self.snapshot, entry[side], named)
@@ -149,10 +152,20 @@ class _Load:
         return choice, report
 
     async def _draft_interface(self, entry: dict[str, Any], report: LoadReport) -> Interface:
-        if not (self.config.inputs or self.config.outputs):
-            entry = await self._suggested_entry(Signature.from_json(report.signature))
-        spec = InterfaceSpec(report.signature, entry.get("inputs", {}), entry.get("outputs", {}))
-        return Interface(spec, self.services.registry.steps)
+        """Binds the config to the model's tensors, and tells the worker how they will come."""
+        config, signature = self.config, Signature.from_json(report.signature)
+        if not (config.inputs or config.outputs):
+            entry = await self._suggested_entry(signature)
+        if not self.backend.runs_plain_code:
+            signature = await AxisFinder(
+                self.pool, self.source.inputs, config.timeout, config.precision
+            ).revise(signature)
+        spec = InterfaceSpec(signature.as_json(), entry.get("inputs", {}), entry.get("outputs", {}))
+        draft = Interface(spec, self.services.registry.steps)
+        for optional in (each for each in draft.inputs.values() if each.tensors[0].default is not None):
+            optional.try_out()
+        await self.pool.set_up("adapt", list(draft.tensors.values()), draft.model_outputs)
+        return draft
 
     async def _suggested_entry(self, signature: Signature) -> dict[str, Any]:
         entry = await asyncio.to_thread(self.backend.suggest_config, self.source, signature)
@@ -191,10 +204,7 @@ class _Load:
         config, is_plain_code = self.config, self.backend.runs_plain_code
         if (config.batch and config.batch.enabled) or draft.has_output_steps or not is_plain_code:
             await samples.find_size()
-        outputs = [
-            s for s in Signature.from_json(draft.spec.signature).outputs if s.name in draft.output_tensors
-        ]
-        policy = await settle_batching(config, is_plain_code, samples, outputs)
+        policy = await settle_batching(config, is_plain_code, samples, draft.model_outputs)
         policy.is_quick = 0 < samples.fastest < tuning.SLOW_SECONDS and usable_cores() > 1
         return policy
 

@@ -16,9 +16,13 @@ def pin_source(snapshot: Snapshot, backend: Backend, source: ModelSource, named:
     if source.weights is not None and _is_within(source.weights, named):
         snapshot.pin(_data_in(source.weights) if source.weights.is_dir() else [source.weights])
         source = replace(source, weights=snapshot.copy_of(source.weights))
-    if source.scheme or not _is_within(source.path, named):
+    if source.scheme:
         return source
     files = backend.files(replace(source, weights=None))
+    # The hub's cache is made of links, and engines refuse data that lies outside their model's folder.
+    has_linked_data = any(file.is_symlink() and backend.companions(file) for file in files)
+    if not (_is_within(source.path, named) or has_linked_data):
+        return source
     if source.is_script:
         folders = (path for path in named if path.is_dir() and source.path.is_relative_to(path))
         snapshot.pin([*files, *(file for folder in folders for file in _data_in(folder))])

@@ -25,8 +25,11 @@ class SampleRunner:
     def __init__(
         self, pool: ModelPool, specs: Sequence[TensorSpec], outputs: list[str], timeout: float
     ) -> None:
-        self.specs = list(specs)
-        self.has_free_axes = any(isinstance(dim, str) for spec in self.specs for dim in spec.shape[1:])
+        self.specs = [spec for spec in specs if spec.is_always_given]
+        self._all_specs = specs
+        self.has_free_axes = any(
+            isinstance(dim, str) for spec in self.specs for dim in spec.batch_first().shape[1:]
+        )
         self.free: int | None = None
         """A size for the free axes at which the model runs, once `find_size` has found one."""
         self.fastest = 0.0
@@ -69,10 +72,13 @@ class SampleRunner:
             raise Unavailable("no worker can be started")
         return outputs
 
+    def sample(self, rows: int, free: int | None = None, seed: int = 0) -> Tensors:
+        return sample_tensors(self._all_specs, rows, free or self.free or FREE_SIZES[0], seed)
+
     async def find_size(self) -> None:
         for free in FREE_SIZES if self.has_free_axes else FREE_SIZES[:1]:
             try:
-                await self.run(sample_tensors(self.specs, 1, free))
+                await self.run(self.sample(1, free))
             except WorkerDied, TimedOut:
                 return
             except GatewayError:
@@ -85,12 +91,10 @@ class SampleRunner:
         runs: list[Any] = []
         if self.free is None:
             return runs
-        for rows, sizes in ((1, [self.free]), (2, [self.free * 2, self.free])):
-            for free in sizes:
-                inputs = sample_tensors(self.specs, rows, free)
-                try:
+        for choices in ([(1, 1)], [(2, 2), (2, 1), (1, 2), (1, 1)]):
+            for rows, factor in choices:
+                inputs = self.sample(rows, self.free * factor, len(runs))
+                with suppress(GatewayError):
                     runs.append((rows, inputs, await self.run(inputs)))
                     break
-                except GatewayError:
-                    continue
         return runs

@@ -15,7 +15,7 @@ from tensorgate.interface.settings import InputConfig, TensorConfig
 from tensorgate.locations import ARCHIVE_SUFFIX
 from tensorgate.plugin import Backend
 from tensorgate.registry import Registry
-from tensorgate.runner import Declared, ModelSource
+from tensorgate.runner import Declared, ModelSource, visible_files
 from tensorgate.runtime.loading.model_files import digest_of, identity_of
 from tensorgate.runtime.processes.machine import gpu_count
 from tensorgate.tensors.spec import BATCH
@@ -85,19 +85,23 @@ def _unpack(archive: Path, folder: Path) -> None:
 def _model_within(path: Path, registry: Registry) -> Path:
     """Finds the model in a folder, since downloads often wrap it in one or two, beside other things."""
     for pattern in ("", "*", "*/*", "*/*/*") if path.is_dir() else ():
-        folders = [child for child in sorted(path.glob(pattern)) if child.is_dir()] if pattern else [path]
+        folders = (
+            [c for c in visible_files(path, pattern) if c.is_dir() and "__MACOSX" not in c.parts]
+            if pattern
+            else [path]
+        )
         found = [folder for folder in folders if any(b.recognize(folder) for b in registry.backends.values())]
         if len(found) > 1:
             names = ", ".join(str(folder.relative_to(path)) for folder in found[:8])
             raise LoadError(f"{path} holds several models ({names}); give one's folder as the path", ["path"])
         if found:
             return found[0]
-    scripts = [path / "model.py"] if (path / "model.py").is_file() else list(path.glob("*.py"))
+    scripts = [path / "model.py"] if (path / "model.py").is_file() else visible_files(path, "*.py")
     return scripts[0] if len(scripts) == 1 else path
 
 
 def _only_folder(path: Path) -> Path:
-    children = list(path.iterdir()) if path.is_dir() else []
+    children = visible_files(path) if path.is_dir() else []
     is_wrapper = len(children) == 1 and not (children[0] / "out").is_file()
     return _only_folder(children[0]) if is_wrapper else path
 
@@ -105,14 +109,15 @@ def _only_folder(path: Path) -> Path:
 def _declared(entries: Mapping[str, TensorConfig]) -> tuple[Declared, ...]:
     declared: dict[str, Declared] = {}
     for name, entry in entries.items():
-        tensor, bounds, ragged = entry.tensor or name, None, False
+        tensor, bounds, ragged, default = entry.tensor or name, None, False, None
         if isinstance(entry, InputConfig):
             bounds = None if entry.steps else entry.range  # with steps, it is about what clients send
-            ragged = entry.ragged
+            ragged, default = entry.ragged, entry.default_value
             dtype, size = ("int64", entry.text.length or "length") if entry.text else ("float32", 2)
             feeds = {"ids": tensor, **entry.feeds} if entry.text else entry.feeds
             declared |= {fed: Declared(fed, dtype, (BATCH, size)) for fed in feeds.values()}
             if entry.text:
                 continue
-        declared.setdefault(tensor, Declared(tensor, entry.dtype, entry.shape, bounds, ragged))
+        shape = entry.shape or (BATCH,) if entry.dtype == "json" else entry.shape
+        declared.setdefault(tensor, Declared(tensor, entry.dtype, shape, bounds, ragged, default))
     return tuple(declared.values())

@@ -37,8 +37,8 @@ class CodecService:
     def prepare(self, interface: Interface, read: str, options: dict[str, str], body: Any) -> Prepared:
         return prepare_body(read, options, body, interface)[1]
 
-    def finish(self, interface: Interface, outputs: Tensors, sides: Tensors) -> Tensors:
-        return interface.finish(outputs, sides)
+    def finish(self, interface: Interface, outputs: Tensors, sides: Tensors, parameters: Any) -> Tensors:
+        return interface.finish(outputs, sides, parameters)
 
     def try_out(self, interface: Interface, runs: Any) -> InterfaceSpec:
         return interface.try_out(runs)

@@ -77,10 +77,12 @@ class ModelPool(WorkerPool):
         result = None
         for worker in list(self.workers):
             if await self.claim(worker):
+                worker.is_on_trial = not self.is_serving
                 try:
                     result = await worker.ask(method, *arguments, timeout=timeout)
                     self.last_seconds = worker.seconds
                 finally:
+                    worker.is_on_trial = False
                     self.release(worker, succeeded=worker.alive)
         return result
 

@@ -81,6 +81,8 @@ class Worker(asyncio.SubprocessProtocol):
     def __init__(self, launch: Launch, channel: Channel) -> None:
         self._loop = asyncio.get_running_loop()
         self.alive = True
+        self.is_on_trial = False
+        """Its call has made-up inputs, so a failure is not worth the operator's attention."""
         self.seconds = self.model_seconds = 0.0
         """How long the process spent on its last successful call, and of that in its model."""
         self.call_began = time.monotonic()
@@ -199,7 +201,7 @@ class Worker(asyncio.SubprocessProtocol):
             return LoadError(f"{message}; {advice}", ["environment"]) if advice else LoadError(message, key)
         if failure.traceback:
             text = "; ".join(filter(None, [without_tensors(failure.traceback.rstrip()), advice]))
-            log.error("[%s] %s", self._launch.label, text)
+            log.log(logging.DEBUG if self.is_on_trial else logging.ERROR, "[%s] %s", self._launch.label, text)
         return failure.refusal.as_error()
 
     def _begin(self, done: Done, timeout: float) -> None:

@@ -9,15 +9,20 @@ from tensorgate.contract.shapes import fit
 from tensorgate.errors import BadShape, Key, LoadError, suggest
 from tensorgate.interface.description import Contract, InputDescription
 from tensorgate.interface.interface import InterfaceSpec
-from tensorgate.tensors.spec import BATCH, TensorSpec, show_shape
+from tensorgate.interface.parameters import narrowest
+from tensorgate.tensors.spec import ANY_RANK, BATCH, TensorSpec, show_shape
 
 
 def pipeline_spec(config: PipelineConfig, stages: Mapping[str, Contract]) -> InterfaceSpec:
     """Derives a pipeline's interface from its stages' contracts, or raises `LoadError`."""
     takers: dict[str, list[InputDescription]] = {name: [] for name in config.inputs}
     examples: dict[str, Any] = {}
+    parameters: dict[str, TensorSpec] = {}
     for stage, entry in config.stages.items():
         contract = stages[stage]
+        for name, spec in contract.parameters.items():
+            if name not in entry.inputs:
+                parameters[name] = narrowest(parameters.get(name, spec), spec)
         for name, source in entry.inputs.items():
             key: Key = ("stages", stage, "inputs", name)
             if name not in contract.inputs:
@@ -38,13 +43,16 @@ def pipeline_spec(config: PipelineConfig, stages: Mapping[str, Contract]) -> Int
     ]
     example = None if None in examples.values() else {"inputs": {name: examples[name] for name in takers}}
     return InterfaceSpec(
-        {"inputs": inputs, "outputs": outputs, "aliases": {}}, replies=outputs, example=example
+        {"inputs": inputs, "outputs": outputs, "aliases": {}},
+        replies=outputs,
+        example=example,
+        parameters=list(map(vars, parameters.values())),
     )
 
 
 def _passed_on(name: str, spec: TensorSpec) -> TensorSpec:
     """Returns what matters of a tensor between stages. Each stage checks its own ranges."""
-    return TensorSpec(name, spec.dtype, spec.shape, spec.layout, ragged=spec.ragged)
+    return TensorSpec(name, spec.dtype, spec.shape, spec.layout, ragged=spec.ragged, is_json=spec.is_json)
 
 
 def _output(source: str, stages: Mapping[str, Contract], key: Key) -> TensorSpec:
@@ -87,7 +95,7 @@ def _check(source: str, given: TensorSpec, taker: InputDescription, key: Key) ->
 
 
 def _may_fit(given: TensorSpec, wanted: TensorSpec) -> bool:
-    if given.ragged or wanted.ragged:
+    if given.ragged or wanted.ragged or ANY_RANK in (given.shape, wanted.shape):
         return True
     guesses = [*wanted.shape, *given.shape]
     for size in (2, *(dim for dim in wanted.shape if isinstance(dim, int))):

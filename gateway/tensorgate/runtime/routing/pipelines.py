@@ -1,6 +1,6 @@
 """A name that answers with a graph of models."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,6 +23,7 @@ from tensorgate.runtime.requests import BatchResult, Endpoint, ReplyTo, ReplyToW
 from tensorgate.runtime.routing.pipeline_contract import pipeline_spec
 from tensorgate.runtime.stats import ModelStats
 from tensorgate.runtime.status import EndpointStatus, State
+from tensorgate.tensors.batches import move_rows
 from tensorgate.tensors.dtypes import Array, Tensors, count_rows, numpy_dtype
 from tensorgate.tensors.spec import TensorSpec
 
@@ -39,6 +40,8 @@ class Pipeline(Endpoint):
         self.stats = ModelStats()
         self.empty: dict[str, Tensors] = {}
         """Each stage's outputs for no rows."""
+        self.parameters: dict[str, Collection[str]] = {}
+        """The parameters that each stage takes."""
         self._codecs = codecs
         self._decoder: BodyDecoder
 
@@ -50,6 +53,7 @@ class Pipeline(Endpoint):
         if self.interface or len(stages) < len(self.config.stages):
             return
         self.interface = Interface(pipeline_spec(self.config, stages), {})
+        self.parameters = {name: found.parameters for name, found in stages.items()}
         self.empty = {
             name: {key: _no_rows(spec) for key, spec in found.outputs.items()}
             for name, found in stages.items()
@@ -76,7 +80,7 @@ class Pipeline(Endpoint):
             reason = " failed to load; see the gateway's log" if self.failure else ": a stage has not loaded"
             reply_to.reject(Unavailable(f"pipeline '{self.name}'{reason}"))
         elif Placement(self.interface, self._codecs).of_body(reader, body) is Place.EVENT_LOOP:
-            if decoded := self._decoder.decode_here(reader, body, reply_to):
+            if decoded := self._decoder.decode_here(reader, body, reply_to, self._start):
                 self._start(decoded[1], reply_to)
         elif refusal := full_queue("pipeline", self.name, self._decoder.waiting, self._decoder.waiting_bytes):
             reply_to.reject(refusal)
@@ -84,10 +88,17 @@ class Pipeline(Endpoint):
             self._decoder.decode_in_codec_worker(reader, body, reply_to, self._start)
 
     def _start(self, prepared: Prepared, reply_to: ReplyTo) -> None:
+        assert self.interface is not None
+        tensors = self.interface.tensors
+
         def start(parts: Mapping[int, ReplyTo]) -> None:
             for index, own in parts.items():
                 meta = replace(prepared.meta, rows=count_rows(prepared.parts[index]))
-                _Run(self, meta, dict(prepared.parts[index]), own).advance()
+                as_sent = {
+                    name: move_rows(a, 0, tensors[name].batch_from)
+                    for name, a in prepared.parts[index].items()
+                }
+                _Run(self, meta, as_sent, own).advance()
 
         self.stats.requests += 1
         self.stats.count_decoding(prepared.meta)
@@ -135,9 +146,14 @@ class _Run:
             if any(array.shape[:1] == (0,) for array in inputs.values()):
                 self.receive(name, self._pipeline.empty[name])
             else:
+                own = {
+                    k: v
+                    for k, v in (self._meta.parameters or {}).items()
+                    if k in self._pipeline.parameters[name]
+                }
                 span = self.reply_to.trace and self.reply_to.trace.begin(name)
                 self._pipeline.find(stages[name].model).submit(
-                    ARRAYS, inputs, _Stage(self.reply_to, self, name, span)
+                    ARRAYS.with_parameters(own), inputs, _Stage(self.reply_to, self, name, span)
                 )
         if not self.over and all(source in values for source in self._wanted.values()):
             self.over = True

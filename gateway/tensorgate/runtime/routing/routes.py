@@ -140,4 +140,6 @@ def _tensor_look(spec: TensorSpec, is_input: bool) -> str:
     dims = [str(dim) if isinstance(dim, int) else "any" for dim in spec.shape]
     if is_input and (layout := spec.layout or "").endswith("C"):
         dims.insert(layout.startswith("N"), dims.pop())
-    return f"{'bytes' if spec.dtype == 'bytes' else 'numbers'} [{', '.join(dims)}]"
+    return (
+        f"{'json' if spec.is_json else 'bytes' if spec.dtype == 'bytes' else 'numbers'} [{', '.join(dims)}]"
+    )

@@ -8,7 +8,7 @@ from operator import attrgetter
 
 from tensorgate.errors import ClientLeft
 from tensorgate.runtime.requests import ReplyTo
-from tensorgate.tensors.batches import BatchBudget
+from tensorgate.tensors.batches import ALONE, BatchBudget
 
 _is_gone, _rows, _size = map(attrgetter, ("reply_to.gone", "rows", "size"))
 
@@ -46,6 +46,7 @@ class JobQueue[J: Job]:
     def take(self, count: int, budget: BatchBudget, newest_first: bool = False) -> list[J]:
         """Forms a batch of up to `count` jobs of the next group. Those that no one waits for are rejected."""
         waiting = self.groups.pop(group := next(iter(self.groups)))
+        count = 1 if group is ALONE else count
         if count >= len(waiting) and not any(map(_is_gone, waiting)):
             rows, size = sum(map(_rows, waiting)), sum(map(_size, waiting))
             if budget.fits(group, rows, size):  # as is usual, which spares a turn for each job

@@ -36,9 +36,9 @@ export async function request(path, { headers = {}, ...options } = {}) {
 export const getJson = async (path) => (await request(path)).json();
 
 /** `values` maps each input to `{json}`, `{texts}`, `{table}` or `{files}`, as its field gave it. */
-export async function predict(name, values) {
+export async function predict(name, values, parameters = {}) {
   const started = performance.now();
-  const response = await request(`${predictPath(name)}?explain=true`, {
+  const response = await request(`${predictPath(name)}${query({ explain: "true", ...parameters })}`, {
     method: "POST",
     headers: { "tensorgate-timing": "1" },
     body: needsParts(values) ? multipartBody(values) : jsonBody(values),
@@ -51,6 +51,12 @@ export async function predict(name, values) {
 export function predictPath(target) {
   const [name, version] = target.split("@").map(encodeURIComponent);
   return `models/${name}${version ? `/versions/${version}` : ""}/predict`;
+}
+
+/** `parameters` maps names to JSON. A query has them as plain text. */
+export function query(parameters) {
+  const pairs = Object.entries(parameters).map(([name, json]) => [name, JSON.parse(json)]);
+  return pairs.length ? `?${new URLSearchParams(pairs)}` : "";
 }
 
 export const needsParts = (values) => Object.values(values).some((value) => value.files || value.table);

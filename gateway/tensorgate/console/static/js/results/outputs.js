@@ -4,9 +4,10 @@ import { h } from "../dom.js";
 import { boxes } from "./boxes.js";
 import { files } from "./files.js";
 import { distributions, labels } from "./labels.js";
+import { objects } from "./objects.js";
 import { columns, tensors } from "./tables.js";
 
-const PRESENTERS = [files, boxes, labels, distributions, columns, tensors];
+const PRESENTERS = [objects, files, boxes, labels, distributions, columns, tensors];
 
 /** `sent` has the `pictures` of the request, and a caption for each of its rows where those have one. */
 export async function showOutputs(contract, reply, sent) {

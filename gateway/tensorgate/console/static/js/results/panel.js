@@ -18,13 +18,13 @@ export function resultPanel(title) {
   const element = h("section.card.result", h("header", h("h2", title), summary), body);
   let latest;
 
-  async function run(target, values) {
+  async function run(target, values, parameters) {
     const turn = (latest = {});
     element.setAttribute("aria-busy", "true");
     summary.textContent = "Running…";
     let outcome, content, words;
     try {
-      outcome = await predict(target, values);
+      outcome = await predict(target, values, parameters);
       const { outputs = {}, inputs = {} } = catalog.find(outcome.model) ?? {};
       content = [
         await showOutputs(outputs, outcome.outputs, await describeSent(target, inputs, values)),

@@ -69,7 +69,7 @@ function benchOf(targets, first, second, shadows) {
     h("div.pair"),
     h("section.card"),
   ];
-  let shownForm, panels, values;
+  let shownForm, panels, values, parameters;
 
   function arrange() {
     const endpoint = catalog.find(chosen[0]);
@@ -93,7 +93,7 @@ function benchOf(targets, first, second, shadows) {
       panels.map(({ element }) => element),
     );
     fill(verdict, h("h2", "Agreement"), h("p.muted", "Run both to see how they differ."));
-    if (values) run(values);
+    if (values) run(values, parameters);
   }
 
   function menu(label, options, side) {
@@ -108,11 +108,11 @@ function benchOf(targets, first, second, shadows) {
     );
   }
 
-  async function run(sent) {
-    values = sent;
+  async function run(sent, given) {
+    [values, parameters] = [sent, given];
     const running = panels;
     const [left, right] = await Promise.all(
-      chosen.map((target, side) => running[side].run(target, renamedFor(target, sent))),
+      chosen.map((target, side) => running[side].run(target, renamedFor(target, sent), given)),
     );
     if (!left || !right || running !== panels) return;
     const { outputs = {} } = catalog.find(chosen[0]) ?? {};
@@ -129,6 +129,9 @@ function benchOf(targets, first, second, shadows) {
 }
 
 function renamedFor(target, values) {
-  const names = Object.keys(catalog.find(target)?.inputs ?? {});
-  return names.length === 1 ? { [names[0]]: Object.values(values)[0] } : values;
+  const inputs = Object.entries(catalog.find(target)?.inputs ?? {});
+  const names = inputs.filter(([, { optional }]) => !optional).map(([name]) => name);
+  return names.length === 1 && Object.keys(values).length === 1
+    ? { [names[0]]: Object.values(values)[0] }
+    : values;
 }

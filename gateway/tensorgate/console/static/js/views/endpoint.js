@@ -20,9 +20,10 @@ export function endpointView(name = "") {
     ],
     [
       region(trial, tryIt),
-      ({ state, inputs, example, versions }) => ({
+      ({ state, inputs, parameters, example, versions }) => ({
         name,
         inputs,
+        parameters,
         example,
         versions,
         rests: !inputs && state === "unloaded",
@@ -78,17 +79,18 @@ function header({ name, state, facts, error, reload }) {
   ];
 }
 
-function tryIt({ name, inputs, example, versions = [], rests }) {
+function tryIt({ name, inputs, parameters, example, versions = [], rests }) {
   if (rests) return loadCard(name);
   if (!inputs) return null;
   let target = name;
   const [result, code] = [resultPanel("Result"), snippets()];
 
-  async function run(values) {
+  async function run(values, given) {
     const asked = target;
-    const outcome = await result.run(asked, values);
+    const outcome = await result.run(asked, values, given);
     if (!outcome) return;
-    code.show(asked, values, outcome.text ?? JSON.stringify({ error: outcome.message, code: outcome.code }));
+    const reply = outcome.text ?? JSON.stringify({ error: outcome.message, code: outcome.code });
+    code.show(asked, values, given, reply);
   }
 
   const options = [
@@ -99,7 +101,7 @@ function tryIt({ name, inputs, example, versions = [], rests }) {
   const form = h(
     "section.card",
     h("header", h("h2", "Try it"), menu),
-    inputForm({ name, inputs, example }, run),
+    inputForm({ name, inputs, parameters, example }, run),
   );
   return [form, result.element, code.element];
 }
