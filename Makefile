@@ -15,7 +15,7 @@ test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 soak: install
-	SOAK=1 $(BIN)/pytest -s tests/soak tests/fuzz tests/plugins/test_onnx_suite.py $(ARGS)
+	SOAK=1 $(BIN)/pytest -s $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

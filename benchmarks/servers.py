@@ -41,7 +41,15 @@ FRAMEWORKS = {
     "engines": Requirements(("onnxruntime", "openvino")),
 }
 ON_ENGINES = ("digits", "photo", "ocr", "oneflow")
-CODECS = ("pysimdjson", "orjson", "simplejpeg", "opencv-python-headless")
+CODECS = (
+    "pysimdjson",
+    "orjson",
+    "simplejpeg",
+    "opencv-python-headless",
+    "pyclipper",
+    "pydantic",
+    "ml-dtypes",
+)
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20), **HUGE_PAGES}
 NO_TELEMETRY = {"DO_NOT_TRACK": "1", "OTEL_SDK_DISABLED": "true", "ORT_DISABLE_TELEMETRY": "1"}
 
@@ -126,7 +134,7 @@ def settings_for(workload, peer, tuned, **more):
         "form": workload.form,
         "body": body,
         "shape": getattr(workload.value, "shape", (1, 3, 224, 224))[1:],
-        "paths": [entry["path"] for entry in workload.config["models"].values()],
+        "paths": [entry["path"] for entry in workload.entries],
         "weights": workload.entry.get("weights"),
         "tokenizer": workload.form == "text"
         and download("hf://sentence-transformers/all-MiniLM-L6-v2/tokenizer.json"),

@@ -9,6 +9,8 @@ from uv import find_uv_bin
 
 from support import MODELS, SHARED_DATA
 from support.gateway import Gateway
+from support.soak import LONG
+from support.zoo import PADDLEX
 from tensorgate.demo.build import build_demo, unpack_packages
 from tensorgate.locations import cache_folder
 from tensorgate.plugin import Requirements
@@ -20,6 +22,12 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["UV_CACHE_DIR"] = subprocess.check_output([find_uv_bin(), "cache", "dir"], text=True).strip()
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not LONG:
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("soak")])
+        items[:] = [item for item in items if not item.get_closest_marker("soak")]
 
 
 @pytest.hookimpl(wrapper=True)
@@ -100,6 +108,13 @@ def ocr_files(package_files):
 
 
 @pytest.fixture(scope="session")
+def paddlex_python(python_with):
+    return python_with("paddlex", *PADDLEX, python="==3.13.*")
+
+
+@pytest.fixture(scope="session")
 def python_with():
     """The interpreter of a cached environment, for clients that cannot share one."""
-    return lambda name, *packages: asyncio.run(build(f"client-{name}", Requirements(packages)))
+    return lambda name, *packages, **python: asyncio.run(
+        build(f"client-{name}", Requirements(packages, **python))
+    )

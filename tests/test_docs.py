@@ -133,7 +133,7 @@ def test_yaml_blocks_pass_the_config_loader(text, named_files, monkeypatch):
     for excerpt in YAML(typ="safe").load_all(text):
         if isinstance(excerpt, dict) and (config := whole_config(excerpt)):
             (named_files / "config.yaml").write_text(json.dumps(config))
-            assert load_config(Document.read(named_files / "config.yaml"), Registry.discover().steps).models
+            assert load_config(Document.read(named_files / "config.yaml"), Registry.discover()).models
 
 
 @pytest.fixture(scope="module")

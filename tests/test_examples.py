@@ -1,4 +1,4 @@
-"""Each folder of examples/, served as it is."""
+"""Each folder of examples/, served as it is. tests/zoo has the one for OCR."""
 
 import base64
 import io
@@ -11,7 +11,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from huggingface_hub import hf_hub_download
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 from ruamel.yaml import YAML
 from tokenizers import Tokenizer
 
@@ -80,35 +80,6 @@ def test_text_embeddings_equal_the_published_models(serve, examples):
         reply["embedding"], sums / np.linalg.norm(sums, axis=1, keepdims=True), atol=1e-4
     )
     assert reply["truncated"] == [False, False, True]
-
-
-@pytest.fixture(scope="module")
-def ocr(serve_for_module, examples, ocr_files):
-    return serve_for_module(examples / "ocr/config.yaml", env=ocr_files)
-
-
-def test_ocr_reads_lines_in_order_and_places_them_on_the_original(ocr):
-    page = Image.new("RGB", (2000, 700), "white")
-    for top, line in ((100, "Tensor"), (400, "gateway2027")):
-        ImageDraw.Draw(page).text((300, top), line, "black", ImageFont.load_default(110))
-    reply = ocr.predict("ocr", content=encoded(page))
-    assert reply["text"] == ["Tensor", "gateway2027"]
-    np.testing.assert_allclose(np.array(reply["boxes"])[:, 0], [[300, 120], [300, 420]], atol=40)
-
-
-def test_ocr_of_a_blank_page_is_empty(ocr):
-    blank = encoded(Image.new("RGB", (600, 400), "white"))
-    assert ocr.predict("ocr", content=blank) == {"text": [], "score": [], "boxes": []}
-
-
-def test_ocr_on_paddle_servings_photos(ocr, shared_data):
-    assert (
-        "土地整治与土壤修复研究中心"
-        in ocr.predict("ocr", content=(shared_data / "sign.jpg").read_bytes())["text"]
-    )
-    assert ocr.predict("ocr", content=(shared_data / "text_line.jpg").read_bytes())["text"] == [
-        "4年工作报告》中指出"
-    ]
 
 
 def test_ensemble(serve, examples, demo):

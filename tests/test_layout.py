@@ -13,7 +13,7 @@ from itertools import pairwise
 import pytest
 
 from support import ROOT
-from tensorgate import plugin, runner
+from tensorgate import plugin, runner, steps
 from tensorgate.config.schema import OLDEST_WORKER_MINOR
 from tensorgate.plugin import Requirements
 from tensorgate.runtime.environments.decoders import OLDEST_DECODING_MINOR
@@ -94,6 +94,7 @@ WORKER_LIBRARIES = {"numpy", "ml_dtypes"}
 DECODING_LIBRARIES = {
     *("PIL", "cv2", "google", "orjson", "pillow_heif", "pybase64", "pydantic", "pydantic_core"),
     *("python_multipart", "simdjson", "simplejpeg", "tifffile", "tokenizers"),
+    *("bidi", "pyclipper", "pycocotools", "pypdfium2"),
 }
 FRAMEWORKS = {
     "flowvision",
@@ -105,8 +106,9 @@ FRAMEWORKS = {
     "paddle",
     "paddle2onnx",
 }
-# The halves of the plugins that run in the gateway.
-GATEWAY_HALVES = ("plugin.py", "sidecars.py")
+# The parts of the plugins that run only in the gateway's interpreter. Their `steps` are of the decoding tier.
+GATEWAY_HALVES = {"plugin.py", "cuda.py", "exports", "ocr", "paddlex_api"}
+PLUGINS_STEPS = list(ROOT.glob("backends/*/tensorgate_*/steps/*.py"))
 
 
 def files_of(tier):
@@ -118,7 +120,11 @@ def runner_files():
     files = (
         file for folder in ("backends", "plugins") for file in (ROOT / folder).glob("*/tensorgate_*/**/*.py")
     )
-    return [file for file in files if file.name not in GATEWAY_HALVES]
+    return [file for file in files if not {*file.relative_to(ROOT).parts} & {*GATEWAY_HALVES, "steps"}]
+
+
+def decoding_files():
+    return [*files_of(DECODING_TIER), *PLUGINS_STEPS]
 
 
 def package_root(file):
@@ -154,7 +160,7 @@ def test_the_runners_import_only_the_worker_tier_and_their_frameworks():
 
 
 def test_our_backends_use_only_the_public_api():
-    public = {f"{module.__name__}.{name}" for module in (plugin, runner) for name in module.__all__}
+    public = {f"{module.__name__}.{name}" for module in (plugin, runner, steps) for name in module.__all__}
     files = [file for folder in ("backends", "plugins") for file in (ROOT / folder).rglob("*.py")]
     used = {
         (file.name, name)
@@ -168,13 +174,15 @@ def test_our_backends_use_only_the_public_api():
 
 def test_the_public_api_is_documented():
     page = (ROOT / "docs" / "plugins.md").read_text()
-    assert [name for name in (*plugin.__all__, *runner.__all__) if not re.search(rf"\b{name}\b", page)] == []
+    assert [
+        name
+        for name in (*plugin.__all__, *runner.__all__, *steps.__all__)
+        if not re.search(rf"\b{name}\b", page)
+    ] == []
 
 
 def test_the_decoding_tier_imports_only_the_worker_tier_and_the_decoders():
-    assert (
-        strays(files_of(DECODING_TIER), files_of(WORKER_TIER), WORKER_LIBRARIES | DECODING_LIBRARIES) == set()
-    )
+    assert strays(decoding_files(), files_of(WORKER_TIER), WORKER_LIBRARIES | DECODING_LIBRARIES) == set()
 
 
 def test_ruff_holds_each_tier_to_its_oldest_python():
@@ -188,7 +196,7 @@ def test_ruff_holds_each_tier_to_its_oldest_python():
     assert {found.get(file) for file in (*files_of(WORKER_TIER), *runner_files())} == {
         f"py3{OLDEST_WORKER_MINOR}"
     }
-    assert {found.get(file) for file in files_of(DECODING_TIER)} == {f"py3{OLDEST_DECODING_MINOR}"}
+    assert {found.get(file) for file in decoding_files()} == {f"py3{OLDEST_DECODING_MINOR}"}
 
 
 def import_all(python, minor, files):
@@ -222,4 +230,4 @@ def test_the_decoding_tier_imports_on_its_oldest_python():
     python = asyncio.run(
         build("decoding", Requirements(python=f"==3.{OLDEST_DECODING_MINOR}.*"), decodes=True)
     )
-    import_all(python, OLDEST_DECODING_MINOR, files_of(DECODING_TIER))
+    import_all(python, OLDEST_DECODING_MINOR, decoding_files())

@@ -1,6 +1,5 @@
 """The text and OCR services, as a peer's user would write them around the engine."""
 
-import runpy
 import sys
 from itertools import groupby
 from pathlib import Path
@@ -38,11 +37,13 @@ def ocr_service():
     """With the same box finding and cropping as tensorgate's pipeline."""
     import cv2
 
-    sys.path.append(str(ROOT / "gateway"))
-    from tensorgate.pictures.regions import find_regions
+    sys.path += [str(ROOT / "gateway"), str(ROOT / "backends/paddle")]
+    from tensorgate.steps import Context
+    from tensorgate_paddle.ocr.lines import crop
+    from tensorgate_paddle.steps.text_boxes import TextBoxes
 
-    straighten = runpy.run_path(ROOT / "examples/ocr/crop.py")["straighten"]
-    detect, recognize = load_engine(SETTINGS.paths[0]), load_engine(SETTINGS.paths[2])
+    finder, whole_page = TextBoxes(), Context(sides={"@frame": np.array([[480, 640, 1, 1, 0, 0, 480, 640]])})
+    detect, recognize = load_engine(SETTINGS.paths[0]), load_engine(SETTINGS.paths[1])
 
     def line_tensor(line):
         width = -(-48 * line.shape[1] // line.shape[0])
@@ -51,8 +52,8 @@ def ocr_service():
 
     def predict(pages):
         page = np.ascontiguousarray(pages[0][..., ::-1])  # 640x480 needs no resizing
-        boxes, _ = find_regions(detect(planes(page)[None])[0, 0], 0.3, 0.6, 1.5, 1000)
-        lines, scores = sorted((line_tensor(straighten(page, box)) for box in boxes), key=np.shape), []
+        boxes = finder.apply(detect(planes(page)[None]), whole_page)["boxes"]
+        lines, scores = sorted(map(line_tensor, crop(page[None], boxes)["lines"]), key=np.shape), []
         for _, alike in groupby(lines, np.shape):
             for steps in recognize(np.stack(list(alike))):
                 best = steps.argmax(1)

@@ -21,7 +21,6 @@ _STEPS: dict[str, type[Step]] = {
     "mean_pool": embeddings.MeanPool,
     "l2_norm": embeddings.L2Norm,
     "boxes": boxes.Boxes,
-    "text_boxes": boxes.TextBoxes,
     "ctc": ctc.Ctc,
     "picture": picture.Picture,
     "function": user.Function,

@@ -21,6 +21,7 @@ from tensorgate import fields
 from tensorgate.config.schema import Config
 from tensorgate.fields import Section
 from tensorgate.interface.settings import StepConfig
+from tensorgate.registry import Registry
 from tensorgate.steps.base import Step
 
 Schema = dict[str, Any]
@@ -32,9 +33,10 @@ _SWITCHES = ("true", "false", "yes", "no", "on", "off", "t", "f", "y", "n", "1",
 _USER_STEP = r"\.py:"
 
 
-def config_schema(steps: Mapping[str, type[Step]]) -> Schema:
-    """Builds the schema, with the registered steps."""
-    classes: list[type[Section]] = [Config, *dict.fromkeys(steps.values())]
+def config_schema(registry: Registry) -> Schema:
+    """Builds the schema, with the registered steps and templates."""
+    steps = registry.steps
+    classes: list[type[Section]] = [Config, *dict.fromkeys(steps.values()), *registry.templates.values()]
     references, document = models_json_schema(
         [(cls, "validation") for cls in classes], schema_generator=_AsWritten
     )
@@ -45,7 +47,19 @@ def config_schema(steps: Mapping[str, type[Step]]) -> Schema:
     keys["defaults"]["$ref"] = "#/$defs/ModelConfig"
     models = keys["models"]
     keys["models"] = {"description": models.pop("description"), **_either(models, {"type": "string"})}
-    for name in keys.keys() - root["required"]:
+    pipelines = keys["pipelines"]
+    for name, template in registry.templates.items():
+        own = definitions[template.__name__]["anyOf"][0]
+        own["properties"]["template"] = {
+            "description": _summary(template),
+            **_either({"const": name}, _text(_any_case([name]))),
+        }
+        own["required"] = ["template", *own.get("required", ())]
+        pipelines["additionalProperties"] = _either(
+            pipelines["additionalProperties"], references[template, "validation"]
+        )
+    root["anyOf"] = [{"required": root.pop("required")}, {"required": ["pipelines"]}]
+    for name in keys.keys() - {"models"}:
         keys[name] = {"description": keys[name].pop("description", ""), **_either(keys[name], _NULL)}
     required = definitions["ModelConfig"]["anyOf"][0].pop("required")
     return {

@@ -70,6 +70,10 @@ class BadShape(BadInput):
     code = "bad_shape"
 
 
+class SeveralPages(BadShape):
+    """A file is a document of several pages, which are not decoded together."""
+
+
 class BadValue(BadInput):
     code = "bad_value"
 

@@ -8,9 +8,11 @@ MAX_ARRIVING_BYTES = 1 << 30
 MAX_AXES = 32
 MAX_BATCHES = 65_536
 MAX_CSV_COLUMNS = 1 << 20
+MAX_DOCUMENT_PIXELS = 10_000_000_000
 MAX_HEAD_BYTES = 64 << 10
 MAX_JSON_DEPTH = 64
 MAX_JSON_INPUT_BYTES = 16 << 20
+MAX_PAGES = 2000
 MAX_PARTS = 4096
 MAX_PICTURES = 65_536
 MAX_PIXELS = 200_000_000
@@ -47,6 +49,12 @@ def check_pixels(subject: str, height: int, width: int) -> None:
     if height * width > pixel_allowance.get():
         kind = TooLarge if height * width > MAX_PIXELS else TooManyPixels
         raise kind(f"{subject} is {width}x{height}; the limit is {MAX_PIXELS // 10**6} megapixels")
+
+
+def leave_to_a_codec_worker(work: str) -> None:
+    """Passes on work that may be long, or needs a library that a model's own environment lacks."""
+    if pixel_allowance.get() < ORDINARY_PIXELS:
+        raise TooManyPixels(f"only a codec worker {work}")
 
 
 def full_queue(kind: str, name: str, requests: int, size: int) -> Overloaded | None:

@@ -1,26 +1,33 @@
 """The gateway half of the plugin API. A plugin is a module under the entry point group `tensorgate`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
 import pluggy
 
-from tensorgate.runner import ModelSource, Signature, visible_files
+from tensorgate.contract.request import Value
+from tensorgate.fields import Section
+from tensorgate.runner import Array, ModelSource, Signature, Tensors, TensorSpec, visible_files
 from tensorgate.steps.base import Context, Parameter, Step
 
 __all__ = [
     "Backend",
+    "Call",
     "Context",
     "Converter",
     "Engine",
+    "JsonApi",
     "ModelSource",
     "Parameter",
+    "PipelineTemplate",
     "Requirements",
     "Signature",
     "Step",
+    "count_pages",
     "hookimpl",
+    "read_pages",
     "visible_files",
 ]
 
@@ -105,6 +112,70 @@ class Backend:
         return None
 
 
+class PipelineTemplate(Section):
+    """A few keys under `pipelines` that stand for a whole pipeline and its models. They are its fields."""
+
+    def models(self, name: str) -> dict[str, Any]:
+        """Returns config entries for the user's models, by name. The config's `defaults` apply to them."""
+        raise NotImplementedError
+
+    def helpers(self, name: str) -> dict[str, Any]:
+        """Returns config entries for the models that the plugin brings itself."""
+        return {}
+
+    def pipeline(self, name: str) -> dict[str, Any]:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Call:
+    """What a request to a `JsonApi` asks of a model with one input."""
+
+    value: Any
+    outputs: Sequence[str]
+    parameters: Mapping[str, Any]
+    extras: Any
+    """JSON, or bytes within it, that the reply is written from too."""
+
+
+class JsonApi:
+    """One URL of another server's JSON API. An instance is made, with no arguments, in a codec worker."""
+
+    protocol: ClassVar[str]
+    """Its name in logs and metrics."""
+    path: ClassVar[str]
+
+    def serves(self, outputs: Mapping[str, TensorSpec]) -> bool:
+        """Whether a model with these outputs can answer it."""
+        raise NotImplementedError
+
+    def read(self, document: Any, parameters: Mapping[str, TensorSpec]) -> Call:
+        """Reads a request for a model that has these parameters, or raises `BadInput`."""
+        raise NotImplementedError
+
+    def write(self, extras: Any, outputs: Tensors) -> Any:
+        """Returns the reply's JSON, which may hold arrays."""
+        raise NotImplementedError
+
+    def write_error(self, status: int, message: str) -> tuple[int, Any]:
+        raise NotImplementedError
+
+
+def count_pages(file: bytes | str) -> int:
+    """Counts a document's pages without decoding them. A picture has one."""
+    from tensorgate.pictures.pixels import list_pages
+
+    return len(list_pages(Value(file)))
+
+
+def read_pages(file: bytes | str) -> Iterator[Array]:
+    """Yields a picture file, or each page of a document, as an image input reads it: HWC in RGB."""
+    from tensorgate.pictures.pixels import list_pages, read_pictures
+
+    for page in list_pages(Value(file)):
+        yield next(read_pictures(Value(page), "rgb", [], 0))[0]
+
+
 @hookspec
 def register_backends(register: Callable[[Backend], None]) -> None:
     """Call `register` with each backend."""
@@ -113,3 +184,13 @@ def register_backends(register: Callable[[Backend], None]) -> None:
 @hookspec
 def register_steps(register: Callable[[str, type[Step]], None]) -> None:
     """Call `register` with each step's name in the config, and its class."""
+
+
+@hookspec
+def register_templates(register: Callable[[str, type[PipelineTemplate]], None]) -> None:
+    """Call `register` with each name that a pipeline's `template` may have, and its class."""
+
+
+@hookspec
+def register_apis(register: Callable[[type[JsonApi]], None]) -> None:
+    """Call `register` with the class for each URL."""

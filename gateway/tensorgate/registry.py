@@ -8,7 +8,7 @@ import pluggy
 
 from tensorgate import plugin
 from tensorgate.errors import LoadError, suggest, summarize
-from tensorgate.plugin import Backend, ModelSource, Step
+from tensorgate.plugin import Backend, JsonApi, ModelSource, PipelineTemplate, Step
 
 log = logging.getLogger(__name__)
 
@@ -17,8 +17,10 @@ log = logging.getLogger(__name__)
 class Registry:
     backends: dict[str, Backend] = field(default_factory=dict)
     steps: dict[str, type[Step]] = field(default_factory=dict)
+    templates: dict[str, type[PipelineTemplate]] = field(default_factory=dict)
+    apis: dict[str, type[JsonApi]] = field(default_factory=dict)
     origins: dict[tuple[str, str], str] = field(default_factory=dict)
-    """The distribution behind each ("backend", name) and ("step", name)."""
+    """The distribution behind each kind and name, such as ("backend", "paddle")."""
     broken: dict[str, str] = field(default_factory=dict)
     """Why each skipped plugin was skipped."""
 
@@ -56,7 +58,12 @@ class Registry:
         steps: dict[str, type[Step]] = {}
         manager.hook.register_backends(register=lambda backend: backends.update({backend.name: backend}))
         manager.hook.register_steps(register=steps.__setitem__)
-        claims = [("backend", name) for name in backends] + [("step", name) for name in steps]
+        templates: dict[str, type[PipelineTemplate]] = {}
+        apis: dict[str, type[JsonApi]] = {}
+        manager.hook.register_templates(register=templates.__setitem__)
+        manager.hook.register_apis(register=lambda api: apis.update({api.path: api}))
+        offered = {"backend": [*backends], "step": [*steps], "template": [*templates], "URL": [*apis]}
+        claims = [(kind, name) for kind, names in offered.items() for name in names]
         for kind, name in claims:
             if owner := self.origins.get((kind, name)):
                 raise ValueError(
@@ -64,6 +71,8 @@ class Registry:
                 )
         self.backends |= backends
         self.steps |= steps
+        self.templates |= templates
+        self.apis |= apis
         self.origins |= dict.fromkeys(claims, _origin(entry))
 
     def backend_for(self, name: str | None, source: ModelSource) -> Backend:

@@ -43,6 +43,8 @@ BATCH_SECONDS, BATCH_SECONDS_WITH_FREE_AXES = 0.1, 0.045
 SLICE_SECONDS = 0.05
 # Of a request whose parts cannot share a tensor, this many are queued at a time.
 PARTS_AT_ONCE = 64
+# A document's pages are decoded as they are needed, one more than there are cores, and at most this many.
+PAGES_AT_ONCE = 8
 # Up to this many parts, such as the lines of a page, still count as a lone request.
 FEW_PARTS = 32
 # A lone worker is sent its next batch early, during a run of up to this many times the longest batch's time.

@@ -33,7 +33,7 @@ def job(name, weights=None, **settings):
 
 @pytest.fixture(scope="module")
 def gateway(serve_for_module, zoo):
-    models = {name: job(name) for name in ("picture", "preprocess", "lengths", "centred")}
+    models = {name: job(name) for name in ("picture", "preprocess", "lengths", "centred", "synthetic")}
     models["digits"] = job("digits", zoo / "checkpoint", options={"argv": ["--batch", 4]})
     models["records"] = job("records", zoo / "checkpoint")
     return serve_for_module({"models": models})
@@ -87,6 +87,10 @@ def test_image_operators_equal_oneflows_own(gateway, zoo):
 def test_record_fields_become_inputs(gateway):
     assert gateway.predict("records", {"ids": [0, 1, 19]}) == {"output": [[[0, 1], [2, 3], [38, 39]]]}
     assert "input 'ids': 20 is outside" in gateway.refusal("records", {"ids": [0, 1, 20]})
+
+
+def test_random_data_becomes_inputs(gateway):
+    assert gateway.predict("synthetic", {"input_0": [5, 7], "input_1": [1, 2]}) == {"output": [[4, 5]]}
 
 
 def test_a_list_placeholder_takes_smaller_shapes(gateway):

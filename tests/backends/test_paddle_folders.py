@@ -92,14 +92,37 @@ def test_a_paddledetection_folder_gives_boxes_on_the_original(serve, paddle_pyth
     np.testing.assert_allclose(reply["boxes"][1], [[100, 50, 300, 150]], atol=5)
 
 
+def test_a_picture_with_no_detections_is_answered_where_onednn_fails(serve, paddle_python, tmp_path):
+    subprocess.run([paddle_python, MODELS / "export_sliced_detector.py", tmp_path / "export"], check=True)
+    steps = [{"type": "Resize", "target_size": [32, 32], "keep_ratio": False}]
+    steps += [{"type": "NormalizeImage", "norm_type": "none"}]
+    document = {"arch": "GFL", "Preprocess": steps, "label_list": ["lamp"]}
+    folder = with_sidecar(tmp_path / "export", tmp_path / "det", document, "infer_cfg.yml")
+    gateway = serve({"models": {"det": {"path": folder, "options": {"onednn": True}}}})
+    files = [("image", encoded(Image.new("RGB", (64, 64), colour))) for colour in ("black", "white", "black")]
+    assert gateway.predict("det", files=files)["boxes"] == [[], [[8, 8, 56, 56]], []]
+
+
+def test_onednn_is_kept_from_the_operators_that_it_answers_wrongly(serve, paddle_zoo):
+    gateway = serve({"models": {"nhwc": {"path": paddle_zoo / "pir/cnn_nhwc", "options": {"onednn": True}}}})
+    with np.load(paddle_zoo / "pir/cnn_nhwc.npz") as recorded:
+        np.testing.assert_allclose(gateway.only("nhwc", recorded["x"]), recorded["out0"], atol=1e-4)
+
+
+def test_a_run_that_fails_inside_a_loop_leaves_nothing_for_the_next(serve, paddle_python, tmp_path):
+    subprocess.run([paddle_python, MODELS / "export_loop.py", tmp_path / "loop"], check=True)
+    gateway = serve(tmp_path / "loop")
+    assert gateway.post("loop", [[3, 123456]]).status_code >= 400
+    assert gateway.only("loop", [[1, 5]]).tolist() == [[1]]
+
+
 def test_refusals_name_the_operator_the_option_or_the_device(paddle_zoo, tmp_path):
     cnn = paddle_zoo / "pir/cnn"
     models = {
-        "operator": with_sidecar(cnn, tmp_path / "warp", {"Preprocess": [{"type": "WarpAffine"}]}),
+        "operator": with_sidecar(cnn, tmp_path / "warp", {"Preprocess": [{"type": "Mosaic"}]}),
         "option": {"path": cnn, "options": {"switch_ir_optimm": False}},
         "value": {"path": cnn, "options": {"set_optimization_level": "high"}},
         "stale": {"path": cnn, "options": {"enable_openvino_engine": True}},
-        "wrong": {"path": paddle_zoo / "pir/cnn_nhwc", "options": {"onednn": True}},
         "gpu": {"path": cnn, "device": ["gpu:98", "gpu:99"]},
         "several": paddle_zoo / "pir",
         "fine": {
@@ -108,11 +131,10 @@ def test_refusals_name_the_operator_the_option_or_the_device(paddle_zoo, tmp_pat
         },
     }
     faults = load_faults(tmp_path, models)
-    assert "uses the operator WarpAffine" in faults.pop("operator")
+    assert "uses the operator Mosaic" in faults.pop("operator")
     assert "did you mean 'switch_ir_optim'" in faults.pop("option")
     assert "set_optimization_level(" in faults.pop("value")
     assert "an earlier request's outputs" in faults.pop("stale")
-    assert "oneDNN changes this graph's answers" in faults.pop("wrong")
     assert "there is no gpu:99" in faults.pop("gpu")
     assert "holds several models" in faults.pop("several")
     assert not faults

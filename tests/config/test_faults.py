@@ -21,7 +21,7 @@ def read(tmp_path):
     def read(text):
         path = tmp_path / "config.yaml"
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return load_config(Document.read(path), Registry.discover().steps)
+        return load_config(Document.read(path), Registry.discover())
 
     return read
 

@@ -9,14 +9,15 @@ from ruamel.yaml import YAML
 
 from support import ROOT
 from support.gateway import run
-from support.interfaces import STEPS
 from tensorgate.config.document import ConfigError, Document
 from tensorgate.config.loader import load_config
 from tensorgate.config.schema import Config, ModelConfig
 from tensorgate.config_schema import config_schema
+from tensorgate.registry import Registry
 from tensorgate.steps.base import Step
 
-SCHEMA = config_schema(STEPS)
+REGISTRY = Registry.discover()
+SCHEMA = config_schema(REGISTRY)
 
 
 def faults(config, schema=SCHEMA):
@@ -57,7 +58,7 @@ def loads(tmp_path, monkeypatch):
     def loads(config):
         (tmp_path / "config.yaml").write_text(json.dumps(config))
         try:
-            return bool(load_config(Document.read(tmp_path / "config.yaml"), STEPS))
+            return bool(load_config(Document.read(tmp_path / "config.yaml"), REGISTRY))
         except ConfigError:
             return False
 
@@ -149,7 +150,7 @@ def test_a_plugins_step_comes_with_its_options_and_their_descriptions():
         most: int
         """The greatest value."""
 
-    schema = config_schema({"clip": Clip})
+    schema = config_schema(Registry(steps={"clip": Clip}))
     assert not faults(whole("steps: [clip: 3, clip: {most: 3}]"), schema)
     assert faults(whole("steps: [clip: {mots: 3}]"), schema)
     assert "Limits each value." in str(schema)

@@ -15,9 +15,9 @@ MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 def gateway(serve_for_module, demo, ocr_files):
     def example(name):
         text = (ROOT / "examples" / name / "config.yaml").read_text().replace("../models", str(demo))
-        return YAML(typ="safe").load(text.replace("crop.py", f"{ROOT}/examples/ocr/crop.py"))
+        return YAML(typ="safe").load(text)
 
-    config = example("ocr")
+    config = example("ocr") | {"models": {}}
     for name in ("digits", "imagenet", "text"):
         config["models"] |= example(name)["models"]
     embed = config["models"]["embed"]  # the published ONNX file, which needs no export
@@ -109,6 +109,6 @@ def test_a_pipelines_lines_are_boxed_on_the_page_and_its_stages_drawn(visit, gat
     expect(console.result.locator("polygon")).to_have_count(2)
     expect(console.result.get_by_role("img", name="As ocr-det saw it")).to_be_visible()
     stages = console.card("Graph").locator(".node .title")
-    expect(stages).to_have_text(["det", "crop", "rec"])
+    expect(stages).to_have_text(["det", "crop", "cls", "turn", "rec", "keep"])
     lefts = [stage.bounding_box()["x"] for stage in stages.all()]
     assert lefts == sorted(lefts)

@@ -20,7 +20,7 @@ from PIL import Image
 
 from support import ROOT
 from support.gateway import npy
-from support.interfaces import STEPS, interface
+from support.interfaces import REGISTRY, interface
 from support.pictures import encoded
 from tensorgate.config.document import ConfigError, Document
 from tensorgate.config.loader import load_config
@@ -47,10 +47,10 @@ from tensorgate.steps.labels import read_labels
 from tensorgate.tensors.dtypes import numpy_dtype
 from tensorgate.tensors.spec import Signature, TensorSpec
 from tensorgate_paddle import native as paddle_native
+from tensorgate_paddle.exports import read_export
 from tensorgate_paddle.graph import Graph, Variable
 from tensorgate_paddle.params import check_params
 from tensorgate_paddle.programs import read_graph
-from tensorgate_paddle.sidecars import read_sidecar
 
 pixel_allowance.set(1 << 20)  # decoding a forged 200 megapixels is allowed, and only slow
 
@@ -415,7 +415,7 @@ _CONFIG = {
 )
 def configs(_, data):
     with suppress(ConfigError):
-        load_config(Document.read(_file("config.yaml", data)), STEPS).model_dump(mode="json")
+        load_config(Document.read(_file("config.yaml", data)), REGISTRY).model_dump(mode="json")
 
 
 @target("0 cat\n1 dog,\n", "cat\r\n\r\ndog".encode("utf-16"))
@@ -460,4 +460,4 @@ def paddle_parameters(_, data):
 def paddle_sidecar(_, data):
     signature = Signature((TensorSpec("x", "float32", PAIR),), (TensorSpec("y", "float32", ("n", 6)),))
     with suppress(LoadError):
-        read_sidecar(_file("inference.yml", data).parent, signature)
+        read_export(_file("inference.yml", data).parent, signature)

@@ -14,6 +14,22 @@ def find_red(image):
     return {"found": np.float32(rows)}
 
 
+def shapes(image, only):
+    """What detectors, segmenters and keypoint models would give for a picture's red part."""
+    red = ((image[:, 0] > 200) & (image[:, 1] < 50)).astype(np.float32)
+    joints = np.zeros((len(image), 17, *red.shape[1:]), np.float32)
+    for joint in range(16):
+        joints[:, joint, 4 + joint // 4 * 2, 4 + joint % 4 * 2] = 1
+    found = {
+        **find_red(image),
+        "red": red,
+        "classes": red.astype(np.int32),
+        "heat": red[:, None],
+        "joints": joints,
+    }
+    return {name: found[name] for name in only}
+
+
 def repeat(words):
     if words[0].startswith(b"refuse"):
         raise BadInput(words[0].decode())

@@ -68,6 +68,12 @@ def records():
 
 
 @flow.global_function()
+def synthetic():
+    left, right = (flow.data.decode_random((2,), flow.float, batch_size=BATCH) for _ in "ab")
+    return left - right
+
+
+@flow.global_function()
 def lengths(x=flow.MirroredTensorDef((4, 100), dtype=flow.float)):  # noqa: B008
     return flow.math.reduce_sum(x, axis=1, keepdims=True)
 

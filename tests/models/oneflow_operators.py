@@ -2,6 +2,7 @@
 
 import json
 import math
+import operator
 import sys
 import tempfile
 from itertools import product
@@ -39,9 +40,9 @@ def blobs(value):
     return Blob(tensors.to_flow(value)) if isinstance(value, np.ndarray) else value
 
 
-def case(operator, expected, *arguments, **options):
+def case(name, expected, *arguments, **options):
     try:
-        result = OPERATORS[operator](*map(blobs, arguments), **options)
+        result = OPERATORS[name](*map(blobs, arguments), **options)
         found = np.array(
             [tensors.to_numpy(blob.tensor) for blob in result]
             if isinstance(result, tuple)
@@ -50,9 +51,9 @@ def case(operator, expected, *arguments, **options):
         assert found.shape == np.shape(expected), found.shape
         assert (found.dtype.kind == "f") == (np.asarray(expected).dtype.kind == "f"), found.dtype
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4)
-        verdicts.setdefault(operator, "ok")
+        verdicts.setdefault(name, "ok")
     except Exception as error:
-        verdicts[operator] = f"{options}: {error!r}"[:400]
+        verdicts[name] = f"{options}: {error!r}"[:400]
 
 
 x, y, unit, whole = (
@@ -161,8 +162,31 @@ for name, function in {
 case("math.acosh", np.arccosh(unit + 1), unit + 1)
 case("math.rsqrt", unit**-0.5, unit)
 case("math.reciprocal_no_nan", [0, 0.5], np.float32([0, 2]))
-case("math.divide", [[3, -3, 1]], whole, 2)
-case("math.mod", [[1, -1, 0]], whole, whole * 0 + 2)
+# These follow the source of releases 0.4 and 0.6, where it is not numpy's rule.
+case("math.divide", [[3, -3, 1]], whole, whole * 0 + 2)
+case("math.divide", [[0, 0, 0]], whole, 2)
+case("math.divide", [0, 1.5], 3, np.float32([0, 2]))
+case("math.divide", [0.0, 0.0], np.float32([0, 2]), 0)
+case("math.multiply", whole * 2, whole, 2.5)
+case("math.reduce_mean", [0], whole)
+case("math.reduce_variance", x * 0, x, [])
+case("math.mod", [2, -2, 0, 3], np.int32([-3, 3, -5, 3]), np.int32([5, -5, 5, 5]))
+case("math.mod", x % y, x, y)
+case("math.top_k", np.argsort(-x), x, k=9)
+case("math.relu", x.clip(0), x, "its name")
+case("squeeze", x[:1], x[:1], [])
+OPERATORS["%"] = operator.mod
+case("%", x % y, x, y)
+for name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    OPERATORS[name] = getattr(operator, name)
+    case(name, OPERATORS[name](x, x.clip(0)), x, x.clip(0))
+assert blobs(x) != None  # noqa: E711
+ramp, ones = np.arange(16, dtype="f").reshape(1, 1, 4, 4), np.ones((1, 1, 3, 3), "f")
+case("nn.compat_conv2d", [[[[45.0, 39], [66, 50]]]], ramp, ones, 2, "SAME")
+case("nn.conv2d", [[[[10.0, 24], [51, 90]]]], ramp, ones, 2, "SAME")
+for kind, valid, explicit in (("max", 10, [[10, 11], [14, 15]]), ("avg", 5, [[5, 6.5], [11, 12.5]])):
+    case(f"nn.{kind}_pool2d", np.float32([[[[valid]]]]), ramp, 3, 2, "VALID", ceil_mode=True)
+    case(f"nn.{kind}_pool2d", np.float32([[explicit]]), ramp, 3, 2, [[0, 0]] * 4, ceil_mode=True)
 case("math.floordiv", np.floor(x / y), x, y)
 case("math.pow", unit**2.5, unit, 2.5)
 case("math.atan2", np.arctan2(x, y), x, y)
@@ -250,8 +274,19 @@ for layout, padding, size, stride in product(
             groups=groups,
             **options,
         )
-        if groups == 1:  # as releases before 0.4 ordered the arguments
-            case("nn.conv2d", convolved, sent, weight.transpose(axes), stride, padding, layout, dilation)
+        # As releases up to 0.4 ordered the arguments.
+        case(
+            "nn.conv2d",
+            convolved,
+            sent,
+            weight.transpose(axes),
+            stride,
+            padding,
+            layout,
+            dilation,
+            groups,
+            "c",
+        )
     doubled = image.repeat(2, 2).repeat(2, 3).transpose(axes)
     case("layers.upsample_2d", doubled, sent, **options)
 
@@ -264,6 +299,10 @@ case("nn.conv1d", np.einsum("ncwi,oci->now", sliding_window_view(x, 2, 2), weigh
 weight, bias = variable("c-weight", 5, 3, 3, 4), variable("c-bias", 5)
 convolved = np.einsum("nchwij,oijc->nhwo", windows(image, 3, 2, "SAME"), weight) + bias
 case("layers.conv2d", convolved, image.transpose(0, 2, 3, 1), 5, 3, 2, "SAME", "NHWC", name="c")
+volume, weight = normal(1, 2, 2, 2, 3), variable("v-weight", 5, 3, 2, 2, 2)
+convolved = np.einsum("ndhwc,ocdhw->no", volume, weight).reshape(1, 1, 1, 1, 5)
+case("layers.conv3d", convolved, volume, 5, 2, data_format="NDHWC", use_bias=False, name="v")
+case("layers.dense", x @ variable("d-weight", 5, 4).T, x, 5, None, False, None, None, None, None, True, "d")
 case("layers.dense", x @ variable("Dense-weight", 5, 4).T + variable("Dense-bias", 5), x, 5)
 case("layers.prelu", np.where(x > 0, x, x * variable("PRelu-alpha", 3, 1)), x, shared_axes=[2])
 standard = (x - x.mean((1, 2), keepdims=True)) / np.sqrt(x.var((1, 2), keepdims=True) + 1e-5)

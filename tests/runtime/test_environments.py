@@ -23,6 +23,7 @@ from tensorgate.config.document import ConfigError, Document
 from tensorgate.config.loader import load_config
 from tensorgate.errors import LoadError
 from tensorgate.plugin import Requirements
+from tensorgate.registry import Registry
 from tensorgate.runtime.environments import decoders, interpreters
 from tensorgate.runtime.environments.pythons import best_minors
 
@@ -31,7 +32,7 @@ OWN = sys.version_info.minor
 
 def environment_in(folder, text):
     (folder / "config.yaml").write_text(f"models: {{m: {{path: m.py, environment: {text}}}}}")
-    return load_config(Document.read(folder / "config.yaml"), {}).models["m"].environment
+    return load_config(Document.read(folder / "config.yaml"), Registry()).models["m"].environment
 
 
 @pytest.mark.parametrize(

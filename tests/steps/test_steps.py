@@ -9,7 +9,8 @@ from PIL import Image
 
 from support.interfaces import interface, prepared
 from tensorgate.errors import LoadError
-from tensorgate.pictures.regions import find_regions
+from tensorgate.steps import Context
+from tensorgate_paddle.steps.text_boxes import TextBoxes
 
 PHOTO = np.random.default_rng(0).integers(0, 256, (60, 100, 3), "uint8")
 PICTURE = ("x", "uint8", ("batch", "h", "w", 3), "NHWC")
@@ -136,5 +137,6 @@ def test_a_chain_that_cannot_work_is_refused_at_load(opening, closing, cause):
 def test_the_words_of_a_large_tilted_line_are_read_from_the_left():
     scores = np.zeros((300, 800), np.float32)
     scores[70:110, 40:300] = scores[54:94, 420:700] = scores[190:230, 20:200] = 1
-    boxes, _ = find_regions(scores, 0.3, 0.6, 1.5, 10)
+    context = Context(sides={"@frame": np.array([[300, 800, 1, 1, 0, 0, 300, 800]])})
+    (boxes,) = TextBoxes().apply(scores[None, None], context)["boxes"]
     assert boxes.mean(1)[:, 0].round(-1).tolist() == [170, 560, 110]

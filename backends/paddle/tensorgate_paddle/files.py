@@ -62,7 +62,9 @@ def files_beside(program: Path) -> list[Path]:
     """Lists a program's parameters and the files that describe it, in a folder that may hold others."""
     params = find_combined_params(program)
     beside = [file for file in program.parent.glob("*") if file.is_file()]
-    return [file for file in beside if params in (None, file) or file.suffix in (".yml", ".prototxt")]
+    return [
+        file for file in beside if params in (None, file) or file.suffix in (".yml", ".yaml", ".prototxt")
+    ]
 
 
 def read_aliases(folder: Path) -> dict[str, str]:

@@ -5,12 +5,65 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tensorgate.plugin import Backend, Converter, ModelSource, Requirements, Signature, hookimpl
+from tensorgate.plugin import (
+    Backend,
+    Converter,
+    JsonApi,
+    ModelSource,
+    PipelineTemplate,
+    Requirements,
+    Signature,
+    Step,
+    hookimpl,
+)
+from tensorgate_paddle.cuda import index_for
+from tensorgate_paddle.exports.reader import read_export
 from tensorgate_paddle.files import files_beside, find_programs
-from tensorgate_paddle.sidecars import read_sidecar
+from tensorgate_paddle.ocr.template import OcrTemplate
+from tensorgate_paddle.paddlex_api import ocr, pictures
+from tensorgate_paddle.steps import (
+    attributes,
+    classes,
+    detections,
+    keypoints,
+    line_text,
+    masks,
+    resizing,
+    tables,
+    text_boxes,
+    text_inputs,
+)
 
-# PyPI has no GPU build of Paddle 3.
-_GPU_INDEX = "https://www.paddlepaddle.org.cn/packages/stable/cu126/"
+_STEPS: dict[str, type[Step]] = {
+    "rescale": resizing.Rescale,
+    "segmenter_resize": resizing.SegmenterResize,
+    "warp": resizing.Warp,
+    "text_resize": text_inputs.TextResize,
+    "text_line": text_inputs.TextLine,
+    "text_boxes": text_boxes.TextBoxes,
+    "line_text": line_text.LineText,
+    "table_structure": tables.TableStructure,
+    "detections": detections.Detections,
+    "detections_with_masks": detections.DetectionsWithMasks,
+    "instances": detections.Instances,
+    "class_map": masks.ClassMap,
+    "keypoints": keypoints.Keypoints,
+    "grouped_keypoints": keypoints.GroupedKeypoints,
+    "multi_label": classes.MultiLabel,
+    "threshold_class": classes.ThresholdClass,
+    "round": classes.Round,
+    "attributes": attributes.Attributes,
+}
+_APIS = (
+    ocr.Ocr,
+    pictures.Classification,
+    pictures.MultiLabelClassification,
+    pictures.Detection,
+    pictures.SmallObjectDetection,
+    pictures.RotatedDetection,
+    pictures.InstanceSegmentation,
+    pictures.SemanticSegmentation,
+)
 
 
 class PaddleBackend(Backend):
@@ -38,7 +91,7 @@ class PaddleBackend(Backend):
         packages = tuple(
             name.replace("paddlepaddle", "paddlepaddle-gpu") for name in self.requirements.packages
         )
-        return replace(self.requirements, packages=packages, uv_options=("--index", _GPU_INDEX))
+        return replace(self.requirements, packages=packages, uv_options=("--index", index_for(source.gpu)))
 
     def files(self, source: ModelSource) -> list[Path]:
         programs = find_programs(source.path)
@@ -49,7 +102,8 @@ class PaddleBackend(Backend):
         )
 
     def suggest_config(self, source: ModelSource, signature: Signature) -> dict[str, Any]:
-        return read_sidecar(source.path if source.path.is_dir() else source.path.parent, signature)
+        folder = source.path if source.path.is_dir() else source.path.parent
+        return read_export(folder, signature, source.options.get("task"))
 
     def companions(self, file: Path) -> list[str]:
         return [file.with_suffix(".pdiparams").name] if file.suffix in (".json", ".pdmodel") else []
@@ -61,3 +115,20 @@ class PaddleBackend(Backend):
 @hookimpl
 def register_backends(register: Callable[[Backend], None]) -> None:
     register(PaddleBackend())
+
+
+@hookimpl
+def register_steps(register: Callable[[str, type[Step]], None]) -> None:
+    for name, step in _STEPS.items():
+        register(name, step)
+
+
+@hookimpl
+def register_templates(register: Callable[[str, type[PipelineTemplate]], None]) -> None:
+    register("ocr", OcrTemplate)
+
+
+@hookimpl
+def register_apis(register: Callable[[type[JsonApi]], None]) -> None:
+    for api in _APIS:
+        register(api)

@@ -6,12 +6,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from tensorgate.runner import Array, LoadError, Signature, Tensors, numpy_dtype, objects, suggest
-from tensorgate_paddle import native
+from tensorgate_paddle import lookups, native
+
+Scope = Literal["everything", "convolutions"]
+"""What runs on oneDNN."""
 
 _INITIAL_GPU_POOL_MB = 256
 _REFUSED_SETTINGS = {
@@ -31,7 +34,7 @@ class Setup:
     """Methods of `paddle.inference.Config`, with their arguments."""
     gpu: int | None
     threads: int
-    onednn: bool = False
+    onednn: Scope | None = None
 
     def config(self, program: Path) -> Any:
         core = native.library()
@@ -43,6 +46,10 @@ class Setup:
         config.set_cpu_math_library_num_threads(self.threads)
         if not self.onednn:
             config.disable_onednn()
+        elif self.onednn == "convolutions" and program.suffix == ".json":
+            config.delete_pass("onednn_placement_pass")  # the passes that fuse convolutions still use it
+        elif self.onednn == "convolutions":
+            config.set_onednn_op({"conv2d", "depthwise_conv2d", "conv2d_transpose"})
         if self.gpu is not None:
             native.require_gpu(self.gpu)
             config.enable_use_gpu(_INITIAL_GPU_POOL_MB, self.gpu)
@@ -57,7 +64,7 @@ def _apply(config: Any, name: str, value: Any) -> None:
     if name in _REFUSED_SETTINGS:
         raise LoadError(f"not available: {_REFUSED_SETTINGS[name]}", ["options", name])
     if name.startswith("_") or not callable(method := getattr(config, name, None)):
-        choices = ["onednn", *(member for member in dir(config) if not member.startswith("_"))]
+        choices = ["onednn", "task", *(member for member in dir(config) if not member.startswith("_"))]
         raise LoadError(
             f"paddle.inference.Config has no such method; {suggest(name, choices)}", ["options", name]
         )
@@ -77,10 +84,15 @@ def _apply(config: Any, name: str, value: Any) -> None:
 
 
 class Predictor:
-    def __init__(self, setup: Setup, program: Path) -> None:
-        """`program` is the setup's own, or a changed copy of it."""
-        self.setup = setup
-        self._predictor = native.library().create_predictor(setup.config(program))
+    def __init__(self, setup: Setup, guarded: bytes | None, holds_arrays: bool) -> None:
+        """`guarded` is a changed copy of the setup's program, if it needs one."""
+        self.setup, self._guarded, self._holds_arrays = setup, guarded, holds_arrays
+        self._open()
+
+    def _open(self) -> None:
+        setup = self.setup
+        with lookups.as_file(setup.program, self._guarded) as program:
+            self._predictor = native.library().create_predictor(setup.config(program))
         self._inputs = [
             (spec, self._predictor.get_input_handle(spec.name)) for spec in setup.signature.inputs
         ]
@@ -96,7 +108,12 @@ class Predictor:
             handle._copy_from_cpu_bind(array.view(np.uint16) if spec.dtype == "bfloat16" else array)
             if spec.ragged:
                 handle.set_lod(lod)
-        self._predictor.run()
+        try:
+            self._predictor.run()
+        except Exception:
+            if self._holds_arrays:  # it would keep this run's items, and add them to the next answer
+                self._open()
+            raise
         outputs = {}
         for spec, handle in self._outputs:
             array = handle.copy_to_cpu()

@@ -12,11 +12,14 @@ import numpy as np
 
 from tensorgate.cli.terminal import fail, print_table
 from tensorgate.config.document import ConfigError, Document
+from tensorgate.config.loader import expanded
 from tensorgate.config.references import needed_for
+from tensorgate.config.templates import with_templates
 from tensorgate.errors import GatewayError
 from tensorgate.interface.description import InputDescription
 from tensorgate.interface.reader import ARRAYS
 from tensorgate.protocols.rest.dialect import body_reader
+from tensorgate.registry import Registry
 from tensorgate.runtime.embedded import Embedded
 from tensorgate.tensors.dtypes import Tensors, objects
 from tensorgate.tensors.samples import Agreement, sample_tensors
@@ -53,7 +56,9 @@ def _document(sides: Sequence[str], config: str | None, engine: str | None) -> t
     if engine:
         fail("--engine is for a model's path; in a config, give the model an `engine`")
     document = Document.read(Path(config))
-    document.data = needed_for(document.data, sides)
+    document.data = needed_for(
+        with_templates(document, expanded(document), Registry.discover().templates), sides
+    )
     return document, sides
 
 

@@ -9,4 +9,4 @@ from tensorgate.registry import Registry
 
 
 def run_schema() -> None:
-    click.echo(json.dumps(config_schema(Registry.discover().steps), indent=2))
+    click.echo(json.dumps(config_schema(Registry.discover()), indent=2))

@@ -11,8 +11,10 @@ from pydantic import ValidationError
 from tensorgate.config.document import ConfigError, Document
 from tensorgate.config.references import reference_faults
 from tensorgate.config.schema import RESERVED_NAMES, Config
+from tensorgate.config.templates import with_templates
 from tensorgate.fields import split_attribute
 from tensorgate.locations import ARCHIVE_SUFFIX
+from tensorgate.registry import Registry
 
 
 def read_target(target: str, weights: str | None = None) -> Document:
@@ -32,16 +34,16 @@ def _model_name(text: str) -> str:
 
 
 def load_config(
-    document: Document, steps: Mapping[str, type], server: Mapping[str, Any] = {}, is_running: bool = False
+    document: Document, registry: Registry, server: Mapping[str, Any] = {}, is_running: bool = False
 ) -> Config:
     """Checks a document, or raises `ConfigError`. `is_running` marks a change to a running gateway."""
-    data = expanded(document)
+    data = with_templates(document, expanded(document), registry.templates)
     if server and isinstance(data, dict) and isinstance(data.get("server", {}), dict):
         data["server"] = {**data.get("server", {}), **server}
     faults = [*document.faults, *(document.fault(*fault) for fault in reference_faults(data))]
     try:
         config = Config.model_validate(
-            data, context={"base": document.base, "steps": steps, "is_running": is_running}
+            data, context={"base": document.base, "steps": registry.steps, "is_running": is_running}
         )
     except ValidationError as error:
         reported = {fault.key for fault in faults}

@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from tensorgate.config.server import ServerConfig
+from tensorgate.errors import suggest
 from tensorgate.fields import (
     Count,
     Duration,
@@ -25,7 +26,7 @@ from tensorgate.fields import (
     lowercase,
     one_or_more,
 )
-from tensorgate.interface.settings import InputConfig, TensorConfig
+from tensorgate.interface.settings import InputConfig, StepOptions, TensorConfig
 
 OLDEST_WORKER_MINOR = 10
 RESERVED_NAMES = ("models", "health", "metrics", "openapi.json", "ui", "admin", "v1", "v2")
@@ -113,6 +114,8 @@ class ModelConfig(Section):
     """By the names that clients use."""
     outputs: dict[str, TensorConfig] = {}
     """By the names that clients use. Listing any hides the rest."""
+    step_options: StepOptions = {}
+    """For the steps that come with the model, other values for some options, by step."""
     batch: BatchConfig | None = None
     """By default, on where a probe shows that rows do not affect each other."""
     replicas: Count | None = None
@@ -154,6 +157,14 @@ class ModelConfig(Section):
         if not devices or ("cpu" in devices and len(devices) > 1):
             raise ValueError("give cpu, or one or more GPUs")
         return devices
+
+    @model_validator(mode="after")
+    def _own_steps_or_the_models(self) -> ModelConfig:
+        if self.step_options and (self.inputs or self.outputs):
+            raise ValueError(
+                "`step_options` change the steps that come with a model, which `inputs` and `outputs` replace"
+            )
+        return self
 
     @property
     def gpus(self) -> list[int]:
@@ -213,6 +224,16 @@ class PipelineConfig(Section):
     """By name. Each starts as soon as its inputs exist."""
     outputs: Annotated[dict[str, str], Field(min_length=1)]
     """For each name in the reply, a `stage.output`."""
+    on_request: Annotated[tuple[str, ...], one_or_more] = ()
+    """Those of the outputs that a reply has only if the request names them."""
+
+    @model_validator(mode="after")
+    def _some_by_default(self) -> PipelineConfig:
+        for name in {*self.on_request} - self.outputs.keys():
+            raise ValueError(f"`on_request` has '{name}', which is no output; {suggest(name, self.outputs)}")
+        if {*self.on_request} == self.outputs.keys():
+            raise ValueError("`on_request` must leave at least one output")
+        return self
 
     @property
     def targets(self) -> list[str]:

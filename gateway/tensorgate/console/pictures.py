@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pybase64
 
-from tensorgate.contract.request import Value
 from tensorgate.interface.image_input import ImageInput
 from tensorgate.interface.interface import Interface
 from tensorgate.tensors.dtypes import Array, dtype_name
@@ -16,9 +15,9 @@ _LONGEST_SIDE = 1280
 
 def show_file(file: bytes) -> dict[str, Any]:
     """Converts a picture to PNG, for the formats that the gateway reads and browsers do not."""
-    from tensorgate.pictures.pixels import read_pictures
+    from tensorgate.pictures.pixels import first_page, read_pictures
 
-    pixels, _ = next(read_pictures(Value(file), "rgb", [], 0))
+    pixels, _ = next(read_pictures(first_page(file), "rgb", [], 0))
     return _shown(pixels)
 
 

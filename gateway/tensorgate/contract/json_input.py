@@ -14,9 +14,16 @@ from tensorgate.tensors.dtypes import Array, objects
 
 
 def parse_exactly(text: bytes) -> Any:
-    """Parses JSON into plain Python values, in which 1 stays an integer and a list stays a list."""
+    """Parses the body for a model with a JSON input, which has a lower limit than others."""
     if len(text) > MAX_JSON_INPUT_BYTES:
         raise TooLarge(f"a model with a JSON input takes at most {MAX_JSON_INPUT_BYTES >> 20} MiB")
+    return parse_plain(text)
+
+
+def parse_plain(text: bytes) -> Any:
+    """Parses JSON into plain Python values, in which 1 stays an integer and a list stays a list."""
+    if len(text) > MAX_JSON_INPUT_BYTES and text.count(b",") > MAX_JSON_INPUT_BYTES // 2:
+        raise TooLarge(f"the body has more than {MAX_JSON_INPUT_BYTES // 2} values, the limit")
     parse_json(text, exact=False)  # for its limits, and its words for a fault
     try:
         return json.loads(text)

@@ -86,7 +86,9 @@ def as_stated(value: Value, dtype: str, notes: list[Note]) -> Array:
 def _from_file(spec: TensorSpec, value: Value, notes: list[Note]) -> Value:
     if not value.data.startswith(tiff.MAGIC):
         return replace(value, data=read_rows(value.data, spec, notes))
-    bands = tiff.read_bands(value.data)
+    if len(pages := tiff.list_pages(value.data)) != 1:
+        raise BadShape(f"the TIFF file has {len(pages)} pages, and a tensor is read from a file of one")
+    bands = tiff.read_bands(value.data, next(iter(pages)))
     notes.append(Note(f"decoded a TIFF file of shape {show_shape(bands.shape)}", ["decode"]))
     return replace(value, data=bands, layout=value.layout or (spec.layout and "HWC"[: bands.ndim]))
 

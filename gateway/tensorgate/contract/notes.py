@@ -9,7 +9,7 @@ from typing import Literal
 from tensorgate.records import Record
 
 NoteKind = Literal[
-    "axis", "batch_axis", "cast", "color", "contiguous", "decode", "reshape",
+    "axis", "batch_axis", "cast", "color", "contiguous", "decode", "first_frame", "pages", "reshape",
     "text_to_numbers", "tokenize", "transparency", "transpose", "truncate", "upright",
 ]  # fmt: skip
 

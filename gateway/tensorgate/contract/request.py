@@ -6,6 +6,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tensorgate.records import Record
+
+
+@dataclass(frozen=True)
+class Page(Record):
+    """One page of a document, as the value of an image input. No wire format can make one."""
+
+    file: bytes | str
+    """The document, or the path at which the gateway shares it."""
+    index: int
+    is_pdf: bool
+
 
 @dataclass(slots=True)
 class Value:

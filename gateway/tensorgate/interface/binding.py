@@ -116,6 +116,8 @@ def _tensor_input(name: str, signature: Signature, entry: InputConfig, steps: St
     bounded = replace(tensor, range=_overlap(tensor.range, entry.range))
     if color := tensor.picture or (entry.image and entry.image.color):
         bounded = replace(bounded, layout=picture_layout(tensor, color, key))
+        if entry.shape and isinstance(rows := tensor.shape[0], int):  # what each picture feeds follows it
+            feeds = {role: spec.with_axis(0, rows) if spec.batched else spec for role, spec in feeds.items()}
         image = ImageInput(name, bounded, feeds, Chain(entry.steps, steps, "picture", key), color, key)
         if entry.image and entry.image.reduced_decoding:
             image.reduce_decoding()

@@ -48,14 +48,19 @@ class Contract:
     def as_json(self) -> dict[str, Any]:
         return {
             "inputs": {name: entry.as_json() for name, entry in self.inputs.items()},
-            "outputs": {name: tensor_json(spec) for name, spec in self.outputs.items()},
+            "outputs": {name: _output_json(spec) for name, spec in self.outputs.items()},
             "parameters": {name: _parameter_json(spec) for name, spec in self.parameters.items()},
             "example": self.example,
         }
 
 
 def _parameter_json(spec: TensorSpec) -> dict[str, Any]:
-    return {"dtype": spec.dtype, "range": spec.range, "default": spec.default}
+    words = {"words": spec.words} if spec.words else {}
+    return {"dtype": spec.dtype, "range": spec.range, "default": spec.default, **words}
+
+
+def _output_json(spec: TensorSpec) -> dict[str, Any]:
+    return tensor_json(spec) | ({"on_request": True} if spec.optional else {})
 
 
 def tensor_json(spec: TensorSpec) -> dict[str, Any]:

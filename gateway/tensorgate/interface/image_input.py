@@ -12,6 +12,8 @@ import io
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
+from itertools import takewhile
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -60,9 +62,16 @@ class ImageInput(Input):
         )
         self._one_picture = _with_any_rows(tensor) if has_rows else tensor
         self._channels = 1 if color == "gray" else 3
-        self._pointwise_from = len(chain.steps)
-        while self._pointwise_from and chain.steps[self._pointwise_from - 1].pointwise:
-            self._pointwise_from -= 1
+        self._moves_pixels = not all(step.pointwise for step in chain.steps)
+        start = next((at for at, step in enumerate(chain.steps) if step.pointwise), len(chain.steps))
+        self._pointwise = slice(
+            start, start + len(list(takewhile(attrgetter("pointwise"), chain.steps[start:])))
+        )
+
+    @property
+    def runs_apart(self) -> bool:
+        """Whether the model takes one picture at a time, however many a request has."""
+        return self._fixed_rows == 1
 
     def reduce_decoding(self) -> None:
         first = self.steps[0] if self.steps else None
@@ -85,7 +94,7 @@ class ImageInput(Input):
         gap = np.abs(left.astype(np.float64) - right).mean() if left.shape == right.shape else np.inf
         return [f"reduced decoding changes a test picture's tensor by {gap:.2g} on average"]
 
-    def prepare(self, value: Value, notes: list[Note]) -> Tensors:
+    def prepare(self, value: Value, notes: list[Note], parameters: Mapping[str, Any] = {}) -> Tensors:
         from tensorgate.pictures.pixels import ScaledPixels, read_pictures
 
         rows: list[Array] = []
@@ -93,7 +102,8 @@ class ImageInput(Input):
         size = 0
         try:
             for picture, scale in read_pictures(value, self.color, notes, self._least_side):
-                context = Context(frame=Frame(len(picture) / scale, picture.shape[1] / scale, scale, scale))
+                frame = Frame(len(picture) / scale, picture.shape[1] / scale, scale, scale)
+                context = Context(frame=frame, parameters=parameters)
                 picture = self._run_steps(picture, context)
                 rows.append(self._to_tensor(picture))
                 frames.append(Frame(*context.frame[:6], *picture.shape[:2]))
@@ -109,9 +119,11 @@ class ImageInput(Input):
 
     def as_seen(self, file: bytes) -> tuple[Array, Array]:
         """Returns the model's tensor for one picture, and the same values as HWC in RGB or grey."""
+        from tensorgate.pictures.pixels import first_page
+
         one = copy.copy(self)
         one._fixed_rows = 0
-        made = one.prepare(Value(file), [])
+        made = one.prepare(first_page(file), [])
         if len(made["@frame"]) > 1:
             raise BadShape(f"expected one picture, got {len(made['@frame'])}")
         picture = tensor = made[self._tensor.name]
@@ -144,17 +156,19 @@ class ImageInput(Input):
     def _run_steps(self, picture: Array, context: Context) -> Array:
         from tensorgate.pictures.lookup import look_up
 
-        head, tail = slice(self._pointwise_from), slice(self._pointwise_from, None)
-        picture = self.chain.transform(picture, context, head)
+        picture, rest = (
+            self.chain.transform(picture, context, slice(self._pointwise.start)),
+            self._pointwise.start,
+        )
         if picture.dtype == np.uint8 and picture.shape[2:] == (self._channels,) and self._table is not None:
-            return look_up(picture, self._table)
-        return self.chain.transform(picture, context, tail)
+            picture, rest = look_up(picture, self._table), self._pointwise.stop
+        return self.chain.transform(picture, context, slice(rest, None))
 
     @cached_property
     def _table(self) -> Array | None:
-        """What the closing pointwise steps make of every 8-bit value, so that all of them take one pass."""
+        """What the first run of pointwise steps makes of every 8-bit value, so that they take one pass."""
         ramp = np.arange(256, dtype=np.uint8).reshape(1, 256, 1).repeat(self._channels, axis=2)
-        table = self.chain.transform(ramp, Context(), slice(self._pointwise_from, None))
+        table = self.chain.transform(ramp, Context(), self._pointwise)
         return np.ascontiguousarray(table[0].T) if table.dtype == np.float32 else None
 
     def _to_tensor(self, picture: Array) -> Array:
@@ -181,7 +195,7 @@ class ImageInput(Input):
         list(
             read_pictures(Value(self._example_file()), self.color, [], 0)
         )  # so that no request loads a decoder
-        for height, width in _TRIAL_SIZES if self._pointwise_from else [self._example_size()]:
+        for height, width in _TRIAL_SIZES if self._moves_pixels else [self._example_size()]:
             ramp = np.resize(np.arange(256, dtype=np.uint8), (height, width, self._channels))
             picture = self.chain.try_out(ramp, Context(frame=Frame(height, width)))
             assert isinstance(picture, np.ndarray)
@@ -200,7 +214,7 @@ class ImageInput(Input):
             raise LoadError(str(error), (*self._key, "feeds")) from None
 
     def _example_size(self) -> tuple[int, int]:
-        if self._pointwise_from:
+        if self._moves_pixels:
             return _TRIAL_SIZES[0]
         if self._tensor.layout is None:
             side = round(np.prod([dim for dim in self._one_picture.shape if isinstance(dim, int)]) ** 0.5)

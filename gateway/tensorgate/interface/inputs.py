@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -43,7 +43,7 @@ class Input(ABC):
         return {}
 
     @abstractmethod
-    def prepare(self, value: Value, notes: list[Note]) -> Tensors:
+    def prepare(self, value: Value, notes: list[Note], parameters: Mapping[str, Any] = {}) -> Tensors:
         """Returns the model's tensors, by their own names, and the sides."""
 
     @abstractmethod
@@ -69,11 +69,12 @@ class TensorInput(Input):
         self.sent = sent
         self._context = Context(channel_axis=(tensor.layout or "").find("C"))
 
-    def prepare(self, value: Value, notes: list[Note]) -> Tensors:
+    def prepare(self, value: Value, notes: list[Note], parameters: Mapping[str, Any] = {}) -> Tensors:
         (tensor,) = self.tensors
         if not self.chain:
             return {tensor.name: normalize(tensor, value, notes)}
-        result = self.chain.transform(normalize(self.sent, value, notes), self._context)
+        context = replace(self._context, parameters=parameters)
+        result = self.chain.transform(normalize(self.sent, value, notes), context)
         notes += map(Note, self.chain.names)
         return {tensor.name: normalize(tensor, Value(result, by_row=True), [])}
 

@@ -19,6 +19,7 @@ from tensorgate.errors import (
     GatewayError,
     LoadError,
     MissingInput,
+    SeveralPages,
     UnknownInput,
     UnknownOutput,
     quote,
@@ -26,7 +27,9 @@ from tensorgate.errors import (
 )
 from tensorgate.interface.binding import Output, Steps, bind_inputs, bind_outputs
 from tensorgate.interface.description import Contract
+from tensorgate.interface.image_input import ImageInput
 from tensorgate.interface.inputs import Input, TensorInput
+from tensorgate.interface.pages import by_pages
 from tensorgate.interface.parameters import input_parameter, read_parameters, step_parameters
 from tensorgate.interface.prepared import Prepared, RequestMeta, StepRuns
 from tensorgate.interface.settings import InputConfig, TensorConfig
@@ -34,7 +37,7 @@ from tensorgate.interface.text_input import TextInput
 from tensorgate.records import Record
 from tensorgate.steps.base import Context
 from tensorgate.steps.user import Function
-from tensorgate.tensors.batches import with_other_rows
+from tensorgate.tensors.batches import move_rows, with_other_rows
 from tensorgate.tensors.dtypes import Array, Tensors, count_rows, is_ragged, objects, take_rows
 from tensorgate.tensors.samples import filled, infer_specs, sample_tensors
 from tensorgate.tensors.spec import ANY_RANK, BATCH, Signature, TensorSpec
@@ -57,6 +60,8 @@ class InterfaceSpec(Record):
     example: Mapping[str, Any] | None = None
     parameters: Sequence[Mapping[str, Any]] = ()
     """For a pipeline, the parameters that it passes on to its stages."""
+    indices: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For a pipeline, each output that numbers the inputs behind results, with the outputs of those."""
 
 
 class Interface:
@@ -101,6 +106,7 @@ class Interface:
             for tensor in signature.outputs
             if tensor.name in self.output_tensors
         ]
+        self._usual_outputs = tuple(name for name, reply in self.outputs.items() if not reply.optional)
         self._json_outputs = [name for name, reply in self.outputs.items() if reply.is_json]
         self._output_axes = {
             name: reply.batch_from for name, reply in self.outputs.items() if reply.batch_from
@@ -116,7 +122,7 @@ class Interface:
             if (found := input_parameter(name, entry.tensors[0]))
         }
         passed_on = {fields["name"]: TensorSpec.from_json(fields) for fields in spec.parameters}
-        self.parameters = passed_on | step_parameters(closing) | self._input_parameters
+        self.parameters = passed_on | step_parameters(opening + closing) | self._input_parameters
 
     def _needed_sides(self) -> list[str]:
         needs = {
@@ -157,6 +163,8 @@ class Interface:
         tensors: Tensors = {}
         notes: dict[str, list[Note]] = {}
         raw: list[Input] = []
+        documents: list[str] = []
+        parameters = read_parameters(request.parameters, self.parameters) if request.parameters else {}
         for name, value in request.inputs.items():
             entry = self.inputs.get(name) or self._owners.get(name)
             if entry is None:
@@ -164,33 +172,41 @@ class Interface:
             done = notes.setdefault(entry.name, [])
             try:
                 if name == entry.name and not value.raw:
-                    made = entry.prepare(value, done)
+                    made = entry.prepare(value, done, parameters)
                 else:
                     spec = entry.tensors[0] if name == entry.name else self.tensors[name]
                     made = {spec.name: normalize(spec, value, done)}
                     raw.append(entry)
             except GatewayError as error:
-                raise error.within(f"input '{name}'") from None
+                if not isinstance(error, SeveralPages) or documents:
+                    raise error.within(f"input '{name}'") from None
+                documents.append(name)
+                continue
             for key, array in made.items():
                 if key in self.tensors or key in self.sides:
                     if key in tensors:
                         raise BadRequest(f"input '{entry.name}' was sent twice, also as '{key}'")
                     tensors[key] = array
+        if documents:
+            own = {
+                name: move_rows(a, 0, self.tensors[name].batch_from)
+                for name, a in tensors.items()
+                if name in self.tensors
+            }
+            paged = by_pages(request, documents[0], own)
+            notes[paged.input] = [Note(f"read {len(paged.pages)} pages, each as a row", ["pages"])]
+            return Prepared([], self._meta(request, len(paged.pages), outputs, notes, True), paged)
         for entry in raw:
             if entry.tensors[0].name in tensors:
                 tensors = self._with_sides(entry, tensors)
         if len(tensors) < len(self.tensors) + len(self.sides):
             self._require(tensors, outputs, raw)
-        parameters = read_parameters(request.parameters, self.parameters) if request.parameters else {}
         values = self._take_input_parameters(parameters, tensors) if parameters else {}
         parts = [self._complete(part, values) for part in self._parts(tensors)]
-        meta = RequestMeta(
-            count_rows(parts[0]), outputs, notes, request.extras, json_outputs=self._json_outputs
-        )
+        rows = count_rows(parts[0])
+        meta = self._meta(request, rows, outputs, notes, rows > 1 or len(parts) > 1)
         meta.parameters = parameters or None
         meta.runs_alone = self._may_be_uneven and self._is_uneven(parts[0], meta.rows)
-        if self._output_axes and not any(value.by_row for value in request.inputs.values()):
-            meta.output_axes = self._output_axes
         return Prepared(parts, meta)
 
     def _take_input_parameters(self, parameters: dict[str, Any], sent: Tensors) -> dict[str, Any]:
@@ -215,7 +231,20 @@ class Interface:
         for name in names or ():
             if name not in self.outputs:
                 raise UnknownOutput(f"unknown output {quote(name)}; {suggest(name, self.outputs)}")
-        return tuple(dict.fromkeys(names or self.outputs))
+        return tuple(dict.fromkeys(names)) if names else self._usual_outputs
+
+    def _meta(
+        self, request: Request, rows: int, outputs: Sequence[str], notes: Any, has_several: bool
+    ) -> RequestMeta:
+        """Describes a request. With several rows, a pipeline's reply says whose each result is."""
+        meta = RequestMeta(rows, outputs, notes, request.extras, json_outputs=self._json_outputs)
+        if indices := self.spec.indices:
+            if has_several and not request.outputs:
+                meta.outputs = [*outputs, *(name for name, own in indices.items() if {*own} & {*outputs})]
+            meta.index_outputs = [name for name in indices if name in meta.outputs]
+        if self._output_axes and not any(value.by_row for value in request.inputs.values()):
+            meta.output_axes = self._output_axes
+        return meta
 
     def _require(self, sent: Tensors, outputs: Sequence[str], raw: list[Input]) -> None:
         wanted = {self.spec.origins.get(name) for name in outputs}
@@ -335,13 +364,14 @@ class Interface:
     ) -> tuple[Sequence[TensorSpec], list[dict[str, Any]]]:
         """Returns the specs of what an output's steps give, and the options that each step has settled."""
         are_real, tensor = bool(runs), source.tensor
+        runs_apart = any(isinstance(entry, ImageInput) and entry.runs_apart for entry in self.inputs.values())
         runs = runs or [
             (
                 rows,
                 sample_tensors(self.tensors.values(), rows, free),
                 sample_tensors(self.model_outputs, rows, free),
             )
-            for rows, free in ((2, 32), (3, 64))
+            for rows, free in zip((1, 1) if runs_apart else (2, 3), (32, 64), strict=True)
         ]
         has_rows = are_real and all(spec.batched for spec in self.tensors.values() if spec.is_always_given)
         samples, contexts, results = [outputs[tensor.name] for _, _, outputs in runs], [], []
@@ -358,6 +388,12 @@ class Interface:
             specs = tuple(
                 s.with_axis(axis, f"{s.name}_{axis}") if (axis := s.batch_axis) else s for s in specs
             )
+        if runs_apart:
+            specs = tuple(
+                s.with_axis(0, BATCH) if results[0][1][s.name].shape[:1] == (1,) else s for s in specs
+            )
+        rare = source.chain.steps[-1].on_request
+        specs = tuple(replace(spec, optional=spec.name in rare) for spec in specs)
         return specs, source.chain.settle(samples, contexts) if are_real else [{} for _ in source.chain.steps]
 
     def describe(self) -> Contract:

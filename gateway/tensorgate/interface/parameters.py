@@ -1,4 +1,4 @@
-"""A request's `parameters`: single values for optional inputs, and for the options of output steps."""
+"""A request's `parameters`: single values for optional inputs, and for the options of steps."""
 
 from __future__ import annotations
 
@@ -30,8 +30,11 @@ def step_parameters(steps: Iterable[Step]) -> dict[str, TensorSpec]:
     """Describes the steps' parameters. One name sets that option of every step that has it."""
     found: dict[str, TensorSpec] = {}
     for step in steps:
-        for name, (option, low, high) in step.parameters.items():
+        for name, (option, low, high, words) in step.parameters.items():
             default, dtype = getattr(step, option), "int64" if isinstance(low, int) else "float64"
+            if words:
+                found[name] = TensorSpec(name, "bytes", (), default=default, words=words)
+                continue
             if default is not None:  # what the operator chose is always allowed
                 low, high = min(low, default), max(high, default)
             spec = TensorSpec(
@@ -64,6 +67,8 @@ def _read(spec: TensorSpec, value: Any) -> Any:
     if spec.dtype == "bytes":
         if not isinstance(value, str):
             raise BadValue("expected text")
+        if spec.words and value not in spec.words:
+            raise BadValue(f"unknown value {quote(value)}; {suggest(value, spec.words)}")
         return value
     is_switch = spec.dtype == "bool"
     read = (

@@ -30,6 +30,21 @@ class RequestMeta(Record):
     output_axes: Mapping[str, int] | None = None
     """Where the reply has the batch axis, for the outputs in which that is not the first."""
     json_outputs: Sequence[str] = ()
+    index_outputs: Sequence[str] = ()
+    """A pipeline's outputs that say which of the request's rows each result belongs to."""
+
+
+@dataclass
+class PagedRequest(Record):
+    """A request with a document of several pages. Each is decoded and run as a request of its own."""
+
+    input: str
+    files: list[bytes]
+    pages: list[tuple[int, int | None, bool]]
+    """For each row: its file, its place there or None for a plain picture, and whether that is a PDF."""
+    others: Tensors
+    """What the other inputs have made, by the model's own names."""
+    parameters: Mapping[str, Any]
 
 
 @dataclass
@@ -38,6 +53,8 @@ class Prepared(Record):
 
     parts: list[Tensors]
     meta: RequestMeta
+    paged: PagedRequest | None = None
+    """If this is set, there are no parts."""
 
 
 StepRuns = list[tuple[int, Mapping[str, Any]]]

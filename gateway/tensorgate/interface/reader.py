@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import pkgutil
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from time import perf_counter
@@ -80,8 +80,13 @@ def prepare_body(
 
 
 def read_arrays(body: Tensors, options: Mapping[str, str], interface: Interface) -> Request:
-    return Request({name: Value(array) for name, array in body.items()})
+    outputs = json.loads(options["outputs"]) if "outputs" in options else None
+    return Request({name: Value(array) for name, array in body.items()}, outputs)
 
 
 ARRAYS = Reader(read_arrays, {}, lambda body: tensor_bytes(body) // BINARY_DISCOUNT, tensor_bytes)
 """The reader for code that holds arrays already, such as a pipeline."""
+
+
+def arrays_asking_for(outputs: Sequence[str]) -> Reader:
+    return replace(ARRAYS, options={"outputs": json.dumps(outputs)})

@@ -6,7 +6,16 @@ import json
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from tensorgate.errors import suggest
 from tensorgate.fields import (
@@ -84,6 +93,31 @@ class StepConfig(Section):
 
 
 Steps = Annotated[tuple[Annotated[StepConfig, BeforeValidator(StepConfig.parse)], ...], one_or_more]
+
+
+def _some_options(entries: dict[str, dict[str, Any]], info: ValidationInfo) -> dict[str, dict[str, Any]]:
+    """Checks options without the rest of their step, which is known only once the model is read."""
+    steps = info.context["steps"] if info.context else {}
+    for name, options in entries.items() if info.context else ():
+        if name not in steps:
+            raise ValueError(f"unknown step '{name}'; {suggest(name, steps)}")
+        known = {field.alias or key: field for key, field in steps[name].model_fields.items()}
+        for key, value in options.items():
+            if key not in known:
+                raise ValueError(f"{name} has no option '{key}'; {suggest(key, known)}")
+            form: TypeAdapter[Any] = TypeAdapter(
+                known[key].rebuild_annotation(), config={"coerce_numbers_to_str": True}
+            )
+            try:
+                options[key] = form.dump_python(
+                    form.validate_python(value, context=info.context), mode="json"
+                )
+            except ValidationError as error:
+                raise ValueError(f"{name}.{key}: {error.errors()[0]['msg']}") from None
+    return entries
+
+
+StepOptions = Annotated[dict[str, dict[str, Any]], AfterValidator(_some_options)]
 
 
 class ImageConfig(Section):

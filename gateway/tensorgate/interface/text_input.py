@@ -63,7 +63,7 @@ class TextInput(Input):
 
         return Tokens(self._config, self._max_length)
 
-    def prepare(self, value: Value, notes: list[Note]) -> Tensors:
+    def prepare(self, value: Value, notes: list[Note], parameters: Mapping[str, Any] = {}) -> Tensors:
         files = normalize(self._sent, _as_batch(value, self._config.pairs), [])
         if len(files) > MAX_TEXTS or max(map(len, files.flat)) > MAX_TEXT_BYTES:
             raise TooLarge(f"the limit is {MAX_TEXTS} texts of {MAX_TEXT_BYTES >> 20} MiB each")

@@ -53,23 +53,39 @@ def decode_picture(data: bytes, notes: list[Note], least_side: int = 0) -> tuple
     if not data:
         raise BadImage("the file is empty")
     try:
-        pixels, scale, orientation = _plain_jpeg(data, notes, least_side) or _any_picture(data, notes)
+        pixels, scale, orientation = _plain_jpeg(data, notes, least_side) or _any_picture(_open(data), notes)
     except (GatewayError, MemoryError):
         raise
     except Exception as error:  # each of Pillow's decoders fails in its own way
-        if data.startswith(tiff.MAGIC):
-            return _from_bands(tiff.read_bands(data), notes), 1
         # Some cameras and streams leave out the end marker. With it, a decoder still notices lost rows.
         if data.startswith(_JPEG) and not data.endswith(_END_OF_IMAGE):
             return decode_picture(data.removesuffix(b"\xff") + _END_OF_IMAGE, notes, least_side)
         looks_like_one = data.startswith(_MAGIC) or data[4:8] == b"ftyp"
         if isinstance(error, UnidentifiedImageError) and not looks_like_one:
-            raise BadImage(f"not a picture; these are read: {', '.join(_FORMATS)}, HEIC") from None
+            raise BadImage(f"not a picture; these are read: {', '.join(_FORMATS)}, HEIC, PDF") from None
         raise BadImage("the picture file is truncated or corrupt") from None
-    if orientation in _UPRIGHT:
-        notes.append(Note("turned upright as its EXIF data says", ["upright"]))
-        return _UPRIGHT[orientation](pixels), scale
-    return pixels, scale
+    return _upright(pixels, orientation, notes), scale
+
+
+def decode_tiff(file: bytes | str, index: int, notes: list[Note]) -> Array:
+    """Returns one page of a TIFF file, or of the one at a path, as `decode_picture` would."""
+    try:
+        with tiff.open_file(file) as stream, warnings.catch_warnings(action="ignore"):
+            image = Image.open(stream, formats=["TIFF"])
+            image.seek(index)
+            pixels, _, orientation = _any_picture(image, notes)
+    except (GatewayError, MemoryError):
+        raise
+    except Exception:
+        return _from_bands(tiff.read_bands(file, index), notes)
+    return _upright(pixels, orientation, notes)
+
+
+def _upright(pixels: Array, orientation: int | None, notes: list[Note]) -> Array:
+    if orientation not in _UPRIGHT:
+        return pixels
+    notes.append(Note("turned upright as its EXIF data says", ["upright"]))
+    return _UPRIGHT[orientation](pixels)
 
 
 def _open(data: bytes) -> Image.Image:
@@ -81,11 +97,14 @@ def _open(data: bytes) -> Image.Image:
         return Image.open(io.BytesIO(data), formats=("AVIF", "HEIF") if is_heif else _FORMATS)
 
 
-def _any_picture(data: bytes, notes: list[Note]) -> _Decoded:
-    image = _open(data)
+def _any_picture(image: Image.Image, notes: list[Note]) -> _Decoded:
     check_pixels("the picture", image.height, image.width)
     notes.append(Note(f"decoded a {image.width}x{image.height} {image.format} file", ["decode"]))
-    return _eight_bit(image), 1, _orientation(image)
+    decoded = _eight_bit(image), 1, _orientation(image)
+    with suppress(Exception):  # a later frame may be broken
+        if image.format != "TIFF" and getattr(image, "is_animated", False):
+            notes.append(Note("took the first of its frames", ["first_frame"]))
+    return decoded
 
 
 def _plain_jpeg(data: bytes, notes: list[Note], least_side: int) -> _Decoded | None:

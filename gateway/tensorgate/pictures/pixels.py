@@ -15,10 +15,11 @@ from tensorgate.contract import npy
 from tensorgate.contract.base64text import decode_base64
 from tensorgate.contract.normalize import as_stated
 from tensorgate.contract.notes import Note
-from tensorgate.contract.request import Value
+from tensorgate.contract.request import Page, Value
 from tensorgate.contract.shapes import fit
-from tensorgate.errors import BadImage, BadShape, BadValue
-from tensorgate.limits import MAX_PICTURES, check_count
+from tensorgate.errors import BadImage, BadShape, BadValue, SeveralPages
+from tensorgate.limits import MAX_PAGES, MAX_PICTURES, check_count
+from tensorgate.pictures.documents import decode_page, pages_of
 from tensorgate.pictures.files import decode_picture
 from tensorgate.tensors.dtypes import Array, cast
 from tensorgate.tensors.spec import TensorSpec, show_shape
@@ -32,6 +33,22 @@ class ScaledPixels(BadValue):
     """The values look like a model's finished tensor rather than a picture."""
 
 
+def list_pages(value: Value) -> list[Page | bytes]:
+    """Lists the pages of a value's documents, and the picture files among them, in order."""
+    files = list(map(_unwrapped, _items(value)))
+    if not all(isinstance(file, bytes) and not file.startswith(npy.MAGIC) for file in files):
+        raise BadImage("beside a document of several pages, pictures must be files, and not pixels")
+    pages: list[Page | bytes] = []
+    for file in files:
+        pages += pages_of(file) or [file]
+        check_count(len(pages), "pages", MAX_PAGES)
+    return pages
+
+
+def first_page(file: bytes) -> Value:
+    return Value(next(iter(pages_of(file)), file))
+
+
 def read_pictures(
     value: Value, color: str, notes: list[Note], least_side: int
 ) -> Iterator[tuple[Array, float]]:
@@ -39,16 +56,25 @@ def read_pictures(
     if not (items := _items(value)):
         raise BadShape("has no pictures")
     check_count(len(items), "pictures", MAX_PICTURES)
-    for item in items:
-        if isinstance(item, bytes) and _BASE64.match(item):  # as clients of binary protocols often send it
-            item = item.decode("latin-1")
-        data = decode_base64(item) if isinstance(item, str) else item
-        if isinstance(data, bytes) and not data.startswith(npy.MAGIC):
+    for data in map(_unwrapped, items):
+        if pages := [data] if isinstance(data, Page) else isinstance(data, bytes) and pages_of(data):
+            if len(pages) > 1:
+                raise SeveralPages(
+                    f"the document has {len(pages)} pages, and only one input may have several"
+                )
+            yield _in_color(decode_page(pages[0], notes), "rgb", color, notes), 1
+        elif isinstance(data, bytes) and not data.startswith(npy.MAGIC):
             pixels, scale = decode_picture(data, notes, least_side)
             yield _in_color(pixels, "rgb", color, notes), scale
         else:
             for picture in _pixel_block(replace(value, data=data), notes):
                 yield _in_color(picture, value.color or "rgb", color, notes), 1
+
+
+def _unwrapped(item: Any) -> Any:
+    if isinstance(item, bytes) and _BASE64.match(item):  # as clients of binary protocols often send it
+        item = item.decode("latin-1")
+    return decode_base64(item) if isinstance(item, str) else item
 
 
 def _items(value: Value) -> list[Any]:

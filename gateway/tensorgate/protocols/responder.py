@@ -40,6 +40,8 @@ class WireFormat:
     """Writes the replies to every request of a uniform batch at once, or none if it cannot."""
     slowness: int = 1
     """How many times longer than JSON this format takes to write."""
+    is_heavy: bool = False
+    """Whether it is too slow for the event loop, however small the outputs are."""
 
 
 class Responder(RequestRecord):
@@ -94,7 +96,7 @@ class Responder(RequestRecord):
                 self.send_written(written)
 
         cost = tensor_bytes(tensors) * wire.slowness
-        if place_of_reply(cost, wire.is_binary(reply)) is Place.CODEC_WORKER:
+        if wire.is_heavy or place_of_reply(cost, wire.is_binary(reply)) is Place.CODEC_WORKER:
             kind = (reply.model, cost > tuning.LARGE_WORK_BYTES)
             self._codecs.submit(None, "run", (import_string(wire.write), reply, tensors), done, kind=kind)
             return

@@ -29,14 +29,14 @@ class ConfigSource:
         self._seen = None
         self.document = self._read()
         self._seen = expanded(self.document)
-        return load_config(self.document, self.registry.steps, self._server, is_running)
+        return load_config(self.document, self.registry, self._server, is_running)
 
     def peek(self) -> tuple[Document | None, Config | None]:
         """Returns the file as it is now, as far as it parses and is valid. It does not count as read."""
         document = None
         with suppress(ConfigError):
             document = self._read()
-            return document, load_config(document, self.registry.steps, self._server, is_running=True)
+            return document, load_config(document, self.registry, self._server, is_running=True)
         return document, None
 
     @property

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple
 
+import numpy as np
+
 from tensorgate.fields import Section
-from tensorgate.tensors.dtypes import Array
+from tensorgate.tensors.dtypes import Array, objects
 
 Place = Literal["picture", "input", "output"]
 Side = Literal["@frame", "@mask"]
@@ -25,13 +28,23 @@ class Frame(NamedTuple):
     tensor_height: float = 0
     tensor_width: float = 0
 
+    def to_original(self, points: Array, coordinates: str = "tensor") -> Array:
+        """Maps points, which end in an axis of x and y, to the original picture's pixels, and within it."""
+        if coordinates == "relative":
+            points = points * (self.tensor_width, self.tensor_height)
+        if coordinates != "original":
+            points = (points - (self.shift_x, self.shift_y)) / (self.scale_x, self.scale_y)
+        return np.asarray(np.clip(points, 0, (self.width, self.height)), np.float32)
+
 
 class Parameter(NamedTuple):
-    """An option of an output's step that a request may set, within bounds. Integer bounds make it whole."""
+    """An option of a step that a request may set: a number within bounds, or one of some words."""
 
     option: str
-    low: float
-    high: float
+    low: float = -math.inf
+    """Integer bounds make it whole."""
+    high: float = math.inf
+    words: tuple[str, ...] = ()
 
 
 @dataclass
@@ -49,6 +62,11 @@ class Context:
     """For `check`, how many rows the model was given."""
     parameters: Mapping[str, Any] = field(default_factory=dict)
     """What the request has set. A step gets its share through its own options."""
+
+    @property
+    def frames(self) -> list[Frame]:
+        """Each row's frame, for an output's step that needs `@frame`."""
+        return [Frame(*row) for row in self.sides["@frame"].tolist()]
 
     def moved(self, scale: Sequence[float] = (1, 1), shift: Sequence[float] = (0, 0)) -> None:
         height, width, scale_y, scale_x, shift_y, shift_x, *_ = self.frame
@@ -75,6 +93,8 @@ class Step(Section):
     needs: ClassVar[tuple[Side, ...]] = ()
     parameters: ClassVar[Mapping[str, Parameter]] = {}
     """The options that a client may safely choose, by the name that a request gives them."""
+    on_request: ClassVar[tuple[str, ...]] = ()
+    """Those of its results that a reply has only if the request names them."""
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -98,3 +118,8 @@ class Step(Section):
 
     def check(self, array: Array, context: Context) -> None:
         """Called at load with a sample of what `apply` will get. Raise `ValueError` to refuse the chain."""
+
+
+def ragged_results(rows: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
+    """Joins each row's named arrays, whose lengths may differ, into the results of a step."""
+    return {name: objects([row[name] for row in rows]) for name in rows[0]}

@@ -1,4 +1,4 @@
-"""Steps that turn a detector's output into boxes on the original picture. Their results are ragged."""
+"""The step that turns a detector's output into boxes on the original picture. Its results are ragged."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ import numpy as np
 from pydantic import field_validator
 
 from tensorgate.fields import Count, Number, lowercase
-from tensorgate.steps.base import Context, Frame, Parameter, Step
+from tensorgate.steps.base import Context, Frame, Parameter, ragged_results
 from tensorgate.steps.labels import Labelled
-from tensorgate.tensors.dtypes import Array, is_ragged, objects
+from tensorgate.tensors.dtypes import Array, is_ragged
 
 Column = Annotated[
     Literal["label", "score", "scores", "x1", "y1", "x2", "y2", "cx", "cy", "w", "h"], lowercase
@@ -20,23 +20,6 @@ Column = Annotated[
 _CORNERS, _CENTRE = ("x1", "y1", "x2", "y2"), ("cx", "cy", "w", "h")
 # Suppression compares each kept box with all the others, so a client may not ask for any number.
 _TOP = Parameter("top", 1, 1000)
-
-
-def _to_original(points: Array, frame: Frame, coordinates: str) -> Array:
-    """Maps points, which end in an axis of x and y, to the original picture's pixels."""
-    if coordinates == "relative":
-        points = points * (frame.tensor_width, frame.tensor_height)
-    if coordinates != "original":
-        points = (points - (frame.shift_x, frame.shift_y)) / (frame.scale_x, frame.scale_y)
-    return np.asarray(np.clip(points, 0, (frame.width, frame.height)), np.float32)
-
-
-def _frames(context: Context) -> list[Frame]:
-    return [Frame(*row) for row in context.sides["@frame"].tolist()]
-
-
-def _by_name(rows: list[dict[str, Array]]) -> dict[str, Array]:
-    return {name: objects([row[name] for row in rows]) for name in rows[0]}
 
 
 class Boxes(Labelled):
@@ -74,12 +57,12 @@ class Boxes(Labelled):
         return (self.counts,) if self.counts else ()
 
     def apply(self, array: Array, context: Context) -> dict[str, Array]:
-        frames = _frames(context)
+        frames = context.frames
         tables = list(self._upright(array))
         if array.ndim == 2 and not is_ragged(array):
             counts = context.outputs[self.counts].ravel() if self.counts and len(frames) > 1 else [len(array)]
             tables = np.split(array, np.cumsum(counts))[:-1]
-        return _by_name([self._read(table, frame) for table, frame in zip(tables, frames, strict=True)])
+        return ragged_results([self._read(table, frame) for table, frame in zip(tables, frames, strict=True)])
 
     def _upright(self, array: Array) -> Array:
         is_transposed = self._looks_transposed([array]) if self.transposed is None else self.transposed
@@ -89,7 +72,7 @@ class Boxes(Labelled):
         if any(sample.ndim != 3 for sample in samples):
             return False
         width, has_classes = len(self.columns), "scores" in self.columns
-        exact = width + len(self._names) - 1 if has_classes and self._names is not None else None
+        exact = width + len(self.class_names) - 1 if has_classes and self.class_names is not None else None
         sides = [{sample.shape[axis] for sample in samples} for axis in (1, 2)]
         first, last = (
             len(sizes) == 1
@@ -119,7 +102,7 @@ class Boxes(Labelled):
         order = np.argsort(-score, kind="stable")
         order = order[(score[order] >= self.threshold) & (label[order] >= 0)]
         kept = order[: self.top] if self.nms is None else self._suppress(order, box, label)
-        boxes = _to_original(box[kept], frame, self.coordinates).reshape(-1, 4)
+        boxes = frame.to_original(box[kept], self.coordinates).reshape(-1, 4)
         return {"boxes": boxes, "label": self.named(label[kept]), "score": score[kept].astype(np.float32)}
 
     def _suppress(self, order: Array, box: Array, label: Array) -> Array:
@@ -142,39 +125,3 @@ class Boxes(Labelled):
             raise ValueError(f"each detection has {width} numbers, and `columns` names {len(self.columns)}")
         if "scores" in self.columns:
             self.check_count(width - len(self.columns) + 1)
-
-
-class TextBoxes(Step):
-    """Lines of text, in reading order, from the probability map of a DB detector such as PaddleOCR's."""
-
-    places = ("output",)
-    needs = ("@frame",)
-    heavy = True
-    parameters = {
-        **{name: Parameter(name, 0.0, 1.0) for name in ("threshold", "box_threshold")},
-        "unclip": Parameter("unclip", 0.0, 10.0),
-        "top": _TOP,
-    }
-
-    threshold: Number = 0.3
-    """Pixels above this are text."""
-    box_threshold: Number = 0.6
-    """Lines with a lower mean score are dropped."""
-    unclip: Number = 1.5
-    """The detector marks a line's core. This grows it back."""
-    top: Count = 1000
-    """The most lines for one picture."""
-
-    def apply(self, array: Array, context: Context) -> dict[str, Array]:
-        from tensorgate.pictures.regions import find_regions
-
-        rows = []
-        for scores, frame in zip(array[:, 0], _frames(context), strict=True):
-            corners, score = find_regions(scores, self.threshold, self.box_threshold, self.unclip, self.top)
-            relative = corners / scores.shape[::-1]
-            rows.append({"boxes": _to_original(relative, frame, "relative"), "score": score})
-        return _by_name(rows)
-
-    def check(self, array: Array, context: Context) -> None:
-        if array.ndim != 4:
-            raise ValueError(f"it takes a map of shape [batch, 1, height, width], not {list(array.shape)}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal
 
@@ -43,6 +44,15 @@ Filter = Annotated[
 ]
 
 
+def resized(array: Array, size: tuple[int, int], filter: Filter, context: Context) -> Array:
+    """Resizes an HWC picture to a height and a width, and tells the context."""
+    from tensorgate.pictures.resample import resample  # keeps OpenCV out of the gateway's own process
+
+    result = resample(array, size, filter)
+    context.moved(scale=(result.shape[0] / array.shape[0], result.shape[1] / array.shape[1]))
+    return result
+
+
 class Resize(Step):
     """Resizes a picture, to an exact size or keeping its proportions."""
 
@@ -65,6 +75,8 @@ class Resize(Step):
     """The longer side ends at most this long."""
     min: Count | None = None
     """The shorter side ends at least this long, unless `max` forbids it."""
+    max_width: Count | None = None
+    """A picture that would end wider is squeezed to this, and keeps its height."""
     multiple: Count = 1
     """Both sides end as multiples of this."""
     round: Annotated[Literal["nearest", "up", "down"], lowercase] = "nearest"
@@ -79,11 +91,11 @@ class Resize(Step):
     @model_validator(mode="after")
     def _one_rule(self) -> Resize:
         rules = (self.size, self.letterbox, self.shorter, self.longer, self.height, self.width)
-        bounded = self.max or self.min or self.multiple > 1
+        bounded = self.max or self.min or self.max_width or self.multiple > 1
         if sum(rule is not None for rule in rules) not in ((0, 1) if bounded else (1,)):
             raise ValueError("give one of size, letterbox, shorter, longer, height and width")
         if bounded and (self.size or self.letterbox):
-            raise ValueError("an exact size takes no max, min or multiple")
+            raise ValueError("an exact size takes no max, min, max_width or multiple")
         return self
 
     @property
@@ -100,11 +112,7 @@ class Resize(Step):
         return max(filter(None, sides), default=self.max or 0)
 
     def apply(self, array: Array, context: Context) -> Array:
-        from tensorgate.pictures.resample import resample  # keeps OpenCV out of the gateway's own process
-
-        before = array.shape[:2]
-        array = resample(array, self.size or self._scaled(*before), self.filter)
-        context.moved(scale=(array.shape[0] / before[0], array.shape[1] / before[1]))
+        array = resized(array, self.size or self._scaled(*array.shape[:2]), self.filter, context)
         return _padded(array, self.letterbox, self.fill, self.align, context) if self.letterbox else array
 
     def _scaled(self, height: int, width: int) -> tuple[int, int]:
@@ -114,9 +122,11 @@ class Resize(Step):
         scale = min((target / side for target, side in rules if target), default=1.0)
         scale = min(max(scale, (self.min or 0) / shorter), (self.max or math.inf) / longer)
         to_whole = _ROUNDINGS[self.round]
-        # The inner rounding keeps 48.000000001 from becoming 49.
-        rows, columns = (max(to_whole(round(side * scale / self.multiple, 6)), 1) for side in (height, width))
-        return rows * self.multiple, columns * self.multiple
+        sides = [side * scale / self.multiple for side in (height, width)]
+        if self.round != "nearest":  # or 48.000000001 would become 49
+            sides = [round(side, 6) for side in sides]
+        rows, columns = (max(to_whole(side), 1) for side in sides)
+        return rows * self.multiple, min(columns * self.multiple, self.max_width or sys.maxsize)
 
 
 class Crop(Step):
@@ -166,8 +176,10 @@ def _padded(array: Array, size: Sequence[int], fill: Sequence[float], align: str
         return array
     check_pixels("padded, the picture", *size)
     top, left = ((size[0] - height) // 2, (size[1] - width) // 2) if align == "center" else (0, 0)
-    canvas = np.empty((*size, channels), array.dtype)
-    canvas[:] = cast(np.array(fill), array.dtype.name)
+    canvas = np.empty_like(array, shape=(*size, channels))  # planes stay planes
+    value = cast(np.array(fill), array.dtype.name)
+    value = value[0] if (value == value[0]).all() and len(value) in (1, channels) else value
+    canvas[:top] = canvas[top + height :] = canvas[:, :left] = canvas[:, left + width :] = value
     canvas[top : top + height, left : left + width] = array
     context.moved(shift=(top, left))
     return canvas
@@ -179,4 +191,7 @@ class SwapChannels(Step):
     places = ("picture",)
 
     def apply(self, array: Array, context: Context) -> Array:
-        return np.ascontiguousarray(array[..., ::-1])
+        import cv2  # many times faster than numpy at this
+
+        is_usual = array.shape[2] == 3 and array.dtype in (np.uint8, np.float32)
+        return cv2.cvtColor(array, cv2.COLOR_RGB2BGR) if is_usual else np.ascontiguousarray(array[..., ::-1])

@@ -32,17 +32,19 @@ class Labelled(Step):
     """A list, or a file of lines, of JSON or of a printed dict. Without it, classes are numbers."""
 
     @cached_property
-    def _names(self) -> Array | None:
+    def class_names(self) -> Array | None:
         names = read_labels(Path(self.labels)) if isinstance(self.labels, str) else self.labels
         return None if names is None else objects([name.encode() for name in names])
 
     def named(self, classes: Array) -> Array:
-        return classes if self._names is None else self._names[classes]
+        return classes if self.class_names is None else self.class_names[classes]
 
     def check_count(self, classes: int) -> None:
-        if self._names is not None and len(self._names) != classes:
+        if self.class_names is not None and len(self.class_names) != classes:
             source = Path(self.labels).name if isinstance(self.labels, str) else "the list"
-            raise ValueError(f"{source} has {len(self._names)} labels, and the model has {classes} classes")
+            raise ValueError(
+                f"{source} has {len(self.class_names)} labels, and the model has {classes} classes"
+            )
 
 
 def read_labels(path: Path) -> list[str]:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 from pydantic import Field, field_validator
 
@@ -52,7 +50,7 @@ class Threshold(Step):
 
     places = ("output",)
     shorthand = "at"
-    parameters = {"threshold": Parameter("at", -math.inf, math.inf)}
+    parameters = {"threshold": Parameter("at")}
 
     at: Number = 0.5
     """The least value that is true."""
@@ -67,11 +65,14 @@ class Classify(Labelled, ReportsProbabilities):
 
     places = ("output",)
     parameters = {"top": Parameter("top", 1, 2**31 - 1)}
+    on_request = ("class_id",)
 
     top: Count = 1
     """How many classes for each row, or all if there are fewer."""
     names: tuple[str, str] = Field(("label", "prob"), alias="as")
     """Other names for `label` and `prob`."""
+    ids: bool = False
+    """Whether a request may also ask for `class_id`, each label's number."""
 
     @field_validator("names", mode="before", json_schema_input_type=tuple[str, str] | dict[str, str])
     @classmethod
@@ -93,6 +94,7 @@ class Classify(Labelled, ReportsProbabilities):
         return {
             label: self.named(best),
             prob: self.probabilities(scores)[np.arange(len(scores))[:, np.newaxis], best],
+            **({"class_id": best} if self.ids else {}),
         }
 
     def check(self, array: Array, context: Context) -> None:

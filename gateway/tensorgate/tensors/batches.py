@@ -50,7 +50,7 @@ def check_rows(outputs: Tensors, rows: int) -> Tensors:
 
 def join_rows(parts: Sequence[Array]) -> Array:
     """Joins the outputs of several runs. The result is ragged if their rows differ in shape."""
-    arrays = [np.atleast_1d(part) for part in parts]
+    arrays = [array for array in map(np.atleast_1d, parts) if len(array)] or parts[:1]
     if len({(array.shape[1:], is_ragged(array)) for array in arrays}) == 1:
         return np.concatenate(arrays)
     return objects([row for array in arrays for row in array])

@@ -66,7 +66,7 @@ def with_value(array: Array, value: Any, rng: np.random.Generator) -> Array:
 
 def with_signs(spec: TensorSpec, array: Array, rng: np.random.Generator) -> Array:
     """Returns the array with half of its values made negative, if the input takes any float."""
-    if spec.dtype not in FLOATS or spec.range is not None:
+    if spec.dtype not in FLOATS or spec.range or spec.typical:
         return array
     dtype = numpy_dtype(spec.dtype)
     return _each_block(array, lambda block: np.asarray(block * rng.choice([-1, 1], block.shape), dtype))

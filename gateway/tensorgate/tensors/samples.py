@@ -73,9 +73,9 @@ def _block(spec: TensorSpec, shape: list[int], rng: np.random.Generator) -> Arra
         return objects([form % n for n in rng.integers(1000, size=math.prod(shape))]).reshape(shape)
     scales = np.resize(_ROW_SCALES, shape[:1] + [1] * (len(shape) - 1))
     unit = rng.random(shape, dtype=np.float32)
-    if spec.dtype in FLOATS and spec.range is None:
+    if spec.dtype in FLOATS and not (spec.typical or spec.range):
         return np.asarray(unit * scales, dtype=numpy_dtype(spec.dtype))
-    low, high = spec.range or {"uint8": (0, 255), "bool": (0, 1)}.get(spec.dtype, (0, 3))
+    low, high = spec.typical or spec.range or {"uint8": (0, 255), "bool": (0, 1)}.get(spec.dtype, (0, 3))
     low = max(low, min(high - 1000, 0)) if low < -1000 else low
     high = min(high, low + 1000)
     if spec.dtype in FLOATS:

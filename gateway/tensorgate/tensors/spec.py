@@ -41,14 +41,21 @@ class TensorSpec:
     mixed_by: str | None = None
     """For an output, an operator on its way that works across the batch, where the graph shows one."""
     optional: bool = False
-    """A request may leave this input out. The runner then gets `default`, or nothing if that is None."""
+    """A request may leave this input out. The runner then gets `default`, or nothing if that is None.
+
+    An optional output is in a reply only if the request names it.
+    """
     default: Any = None
+    words: tuple[str, ...] = ()
+    """For a parameter of text, the only values that it may have."""
     is_json: bool = False
     """Its dtype is bytes, and each item is a JSON text."""
     batch_from: int = 0
     """Where the model and its clients have the batch axis, in a spec from `batch_first`."""
     fixed_rows: int = 0
     """How many rows the model takes at a time, where the gateway has freed its batch axis."""
+    typical: tuple[float, float] | None = None
+    """The range for made-up values, where the model would fail on others, as on a picture's size of 0."""
 
     @property
     def batch_axis(self) -> int | None:

@@ -46,10 +46,11 @@ class Rows:
 
 def create_memory() -> list[int]:
     """Creates the shared memory, and returns the descriptors of each slot's call and reply."""
-    return [_create_file() for _ in range(4)]
+    return [shared_memory(_KEPT_BYTES) for _ in range(4)]
 
 
-def _create_file() -> int:
+def shared_memory(size: int) -> int:
+    """Opens a file in memory that has no name."""
     if sys.platform == "linux":
         # Builds of Python for an old glibc, such as conda-forge's, have no os.memfd_create.
         descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"tensorgate", _MFD_CLOEXEC)
@@ -58,7 +59,7 @@ def _create_file() -> int:
     else:
         with tempfile.TemporaryFile() as file:
             descriptor = os.dup(file.fileno())
-    os.ftruncate(descriptor, _KEPT_BYTES)
+    os.ftruncate(descriptor, size)
     return descriptor
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
+from numbers import Real
 from typing import Any
 
 import oneflow as flow
@@ -29,6 +31,7 @@ class Blob:
     """It holds one input's values, at most cast or reshaped."""
 
     is_dynamic = False
+    __hash__ = object.__hash__
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -52,10 +55,13 @@ class Blob:
 
 def lift(function: Callable[..., Any], keeps_values: bool = False) -> Callable[..., Any]:
     """Unwraps the blobs among the arguments, drops the operator's `name`, and wraps the results."""
+    most = len(inspect.signature(function).parameters)
 
     @wraps(function)
     def lifted(*arguments: Any, name: str | None = None, **options: Any) -> Any:
         blobs: list[Blob] = []
+        if len(arguments) > most and isinstance(arguments[-1], str | None):  # the name, by its position
+            arguments = arguments[:-1]
         result = function(*_unwrap(arguments, blobs), **{k: _unwrap(v, blobs) for k, v in options.items()})
         sources = frozenset().union(*(blob.sources for blob in blobs))
         if isinstance(result, tuple | list):
@@ -83,17 +89,72 @@ def export(*names: str, on_blobs: bool = False, keeps_values: bool = False) -> C
 
 
 def arithmetic(function: Callable[[Any, Any], Tensor]) -> Callable[[Any, Any], Tensor]:
-    """Wraps an operator so that its result has the tensors' dtype, where 0.9 would turn it into floats."""
+    """Wraps an operator so that it computes in the tensors' dtype, to which a scalar is cast first."""
 
     def apply(x: Any, y: Any) -> Tensor:
-        result = function(x, y)
-        operands = [operand for operand in (x, y) if isinstance(operand, flow.Tensor)]
-        return result if any(t.is_floating_point() for t in operands) else result.to(operands[0].dtype)
+        tensors = [operand for operand in (x, y) if isinstance(operand, flow.Tensor)]
+        if any(tensor.is_floating_point() for tensor in tensors):
+            return function(x, y)
+        return function(*(v if isinstance(v, flow.Tensor) else int(v) for v in (x, y))).to(tensors[0].dtype)
 
     return apply
 
 
-for _name in ("add", "sub", "mul", "truediv", "pow", "mod"):
-    _apply = lift(arithmetic(getattr(operator, _name)))
-    setattr(Blob, f"__{_name}__", _apply)
-    setattr(Blob, f"__r{_name}__", lambda self, other, apply=_apply: apply(other, self))
+def reciprocal_no_nan(x: Tensor) -> Tensor:
+    return flow.where(x == 0, flow.zeros_like(x), (1 / x).to(x.dtype))
+
+
+def _divide(x: Any, y: Any) -> Tensor:
+    """Divides as the old release did. With a scalar that is a product, and the reciprocal of 0 is 0."""
+    if not isinstance(x, flow.Tensor):
+        return _multiply(reciprocal_no_nan(y), x)
+    if not isinstance(y, flow.Tensor):
+        return _multiply(x, 1 / y if y else 0)
+    return arithmetic(operator.truediv)(x, y)
+
+
+def _floor_mod(x: Any, y: Any) -> Tensor:
+    rest = flow.fmod(x, y)
+    return flow.where(
+        flow.logical_and(rest != 0, flow.logical_xor(rest < 0, rest * 0 + y < 0)), rest + y, rest
+    )
+
+
+def _comparison(function: Callable[[Any, Any], Tensor]) -> Callable[[Any, Any], Tensor]:
+    return lambda x, y: function(x, y).to(flow.int8)
+
+
+def _method(function: Callable[[Any, Any], Blob], is_reflected: bool = False) -> Callable[[Blob, Any], Any]:
+    def method(self: Blob, other: Any) -> Any:
+        if not isinstance(other, Blob | Real):  # so that `blob != None` stays Python's own
+            return NotImplemented
+        return function(other, self) if is_reflected else function(self, other)
+
+    return method
+
+
+_multiply = arithmetic(operator.mul)
+# Each of Python's operators on a blob, with its name in `flow.math`.
+_ARITHMETIC = {
+    ("add", "add"): arithmetic(operator.add),
+    ("sub", "subtract"): arithmetic(operator.sub),
+    ("mul", "multiply"): _multiply,
+    ("truediv", "divide"): _divide,
+    ("pow", "pow"): arithmetic(operator.pow),
+    ("mod", "mod"): arithmetic(_floor_mod),
+}
+_COMPARISONS = {
+    "eq": "equal",
+    "ne": "not_equal",
+    "lt": "less",
+    "le": "less_equal",
+    "gt": "greater",
+    "ge": "greater_equal",
+}
+for (_sign, _name), _function in _ARITHMETIC.items():
+    OPERATORS[f"math.{_name}"] = _lifted = lift(_function)
+    setattr(Blob, f"__{_sign}__", _method(_lifted))
+    setattr(Blob, f"__r{_sign}__", _method(_lifted, is_reflected=True))
+for _sign, _name in _COMPARISONS.items():
+    OPERATORS[f"math.{_name}"] = _lifted = lift(_comparison(getattr(operator, _sign)))
+    setattr(Blob, f"__{_sign}__", _method(_lifted))

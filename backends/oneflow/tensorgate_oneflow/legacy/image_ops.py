@@ -112,7 +112,7 @@ def resize(
     resized = Blob(pixels.to(tensors.device), image.sources, _HWC * keep_aspect_ratio)
     return (
         resized
-        if older
+        if any(older.values())
         else (resized, Blob(scale, image.sources), size is not None and Blob(size, image.sources))
     )
 

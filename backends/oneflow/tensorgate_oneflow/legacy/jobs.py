@@ -34,6 +34,8 @@ class Feed:
     specs: dict[str, TensorSpec] = field(default_factory=dict)
     arrays: Tensors = field(default_factory=dict)
     learning: bool = False
+    unnamed: int = 0
+    """How many inputs without a name this run has asked for."""
 
     def blob(self, name: str) -> Blob:
         return Blob(tensors.to_flow(self.arrays[name]), frozenset([name]), as_sent=True)
@@ -94,7 +96,7 @@ class Job:
         return found
 
     def run(self, arrays: Tensors) -> Any:
-        feed.arrays = arrays
+        feed.arrays, feed.unnamed = arrays, 0
         store.used.clear()
         return self.body(**{name: _fill(name, declared) for name, declared in self.parameters.items()})
 
@@ -139,7 +141,23 @@ def ofrecord_reader(ofrecord_dir: str, batch_size: int = 1, *rest: Any, **option
 
 
 @export("data.OFRecordRawDecoder", "data.ofrecord_raw_decoder", on_blobs=True)
-def raw_decoder(input_blob: int, blob_name: str, shape: Sequence[int], dtype: Any, **options: Any) -> Blob:
+def raw_decoder(
+    input_blob: int, blob_name: str, shape: Sequence[int], dtype: Any, *rest: Any, **options: Any
+) -> Blob:
     if blob_name not in feed.specs:
         raise Revise(TensorSpec(blob_name, tensors.dtype_name(dtype), (input_blob, *shape)))
     return feed.blob(blob_name)
+
+
+@export("data.decode_random", on_blobs=True)
+def decode_random(
+    shape: Sequence[int],
+    dtype: Any,
+    batch_size: int = 1,
+    initializer: Any = None,
+    tick: Any = None,
+    name: str | None = None,
+) -> Blob:
+    """Stands requests in for the made-up data that a script uses when it is given no records."""
+    feed.unnamed += name is None
+    return raw_decoder(batch_size, name or f"input_{feed.unnamed - 1}", shape, dtype)  # type: ignore[no-any-return]

@@ -28,20 +28,26 @@ def _activated(result: Tensor, inputs: Blob, activation: Any, layer: str) -> Blo
         return activation(blob, name="activation") if callable(activation) else blob
 
 
+def _names(training: Sequence[Any], skipped: int, named: dict[str, Any], *roles: str) -> dict[str, Any]:
+    """Returns a layer's names, which a script may also pass by position, after its settings for training."""
+    return dict(zip(("name", *(f"{role}_name" for role in roles)), training[skipped:], strict=False)) | named
+
+
 @export("layers.dense", on_blobs=True)
 def dense(
     inputs: Blob,
     units: int,
     activation: Any = None,
     use_bias: bool = True,
-    *_: Any,
-    name: str = "Dense",
-    **__: Any,
+    *training: Any,
+    **named: Any,
 ) -> Blob:
-    result = matmul(inputs.tensor, _own(inputs, name, "weight", (units, inputs.shape[-1])), transpose_b=True)
+    name, rows = _names(training, 5, named).get("name", "Dense"), inputs.tensor.reshape(-1, inputs.shape[-1])
+    result = matmul(rows, _own(inputs, name, "weight", (units, inputs.shape[-1])), transpose_b=True)
     if use_bias:
         result = result + _own(inputs, name, "bias", (units,))
-    return _activated(result, inputs, activation, name)
+    activated = _activated(result, inputs, activation, name)
+    return Blob(activated.tensor.reshape(*inputs.shape[:-1], units), activated.sources)
 
 
 def _convolution(default_format: str) -> Callable[..., Blob]:
@@ -57,14 +63,17 @@ def _convolution(default_format: str) -> Callable[..., Blob]:
         activation: Any = None,
         use_bias: bool = True,
         *training: Any,
-        name: str = f"Conv{len(default_format) - 2}d",
-        **names: Any,
+        **named: Any,
     ) -> Blob:
+        names = _names(training, 5, named, "weight", "bias")
+        name = names.get("name", f"Conv{len(default_format) - 2}d")
         window = nn_ops.per_axis(kernel_size, data_format)
         axis = data_format.upper().index("C")
         shape = [filters, *window]
-        shape.insert(axis, inputs.shape[axis] // groups)
+        stored = 1 if len(window) == 3 else axis  # a 3D layer keeps its channels first in either format
+        shape.insert(stored, inputs.shape[axis] // groups)
         weight = _own(inputs, name, "weight", shape, names.get("weight_name"))
+        weight = weight if stored == axis else nn_ops.channels_back(weight, data_format)
         bias = _own(inputs, name, "bias", (filters,), names.get("bias_name")) if use_bias else None
         result = nn_ops.convolve(
             inputs.tensor, weight, strides, padding, bias, data_format, dilation_rate, groups
@@ -83,10 +92,11 @@ def batch_normalization(
     center: bool = True,
     scale: bool = True,
     *training: Any,
-    name: str = "BatchNorm",
-    **names: Any,
+    **named: Any,
 ) -> Blob:
     """Normalizes by the moving statistics, as a predict job does whatever its `training` says."""
+    names = _names(training, 8, named, "gamma", "beta", "moving_mean", "moving_variance")
+    name = names.get("name", "BatchNorm")
 
     def own(role: str) -> Tensor:
         return _own(inputs, name, role, (inputs.shape[axis],), names.get(f"{role}_name"))
@@ -126,7 +136,13 @@ def layer_norm(
 
 @export("layers.prelu", on_blobs=True)
 def prelu(
-    inputs: Blob, *_: Any, shared_axes: Sequence[int] | None = None, name: str = "PRelu", **__: Any
+    inputs: Blob,
+    alpha_initializer: Any = None,
+    alpha_regularizer: Any = None,
+    shared_axes: Sequence[int] | None = None,
+    trainable: bool = True,
+    name: str = "PRelu",
+    model_distribute: Any = None,
 ) -> Blob:
     shape = [1 if axis in (shared_axes or ()) else size for axis, size in enumerate(inputs.shape) if axis]
     x = inputs.tensor

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
@@ -10,7 +11,7 @@ from typing import Any
 import oneflow as flow
 from oneflow.nn import functional
 
-from tensorgate_oneflow.legacy.blob import OPERATORS, arithmetic, export, lift
+from tensorgate_oneflow.legacy.blob import OPERATORS, arithmetic, export, lift, reciprocal_no_nan
 from tensorgate_oneflow.tensors import Tensor
 
 Axes = int | Sequence[int] | None
@@ -28,15 +29,12 @@ def matmul(
 
 @export("clip_by_value", "clip_by_scalar", "clip", "clamp", "math.clip_by_value")
 def clip(values: Tensor, min_value: float | None = None, max_value: float | None = None) -> Tensor:
-    return flow.clamp(values, min_value, max_value)
+    own = float if values.is_floating_point() else int
+    return flow.clamp(values, *(None if bound is None else own(bound) for bound in (min_value, max_value)))
 
 
 def _unary(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
     return lambda x: function(x)
-
-
-def _comparison(function: Callable[[Any, Any], Tensor]) -> Callable[[Any, Any], Tensor]:
-    return lambda x, y: function(x, y).to(flow.int8)
 
 
 def _reduction(function: Callable[[Tensor, list[int]], Tensor]) -> Callable[..., Tensor]:
@@ -46,7 +44,8 @@ def _reduction(function: Callable[[Tensor, list[int]], Tensor]) -> Callable[...,
         x = next(iter(named.values())) if x is None else x  # it is input_blob or input_tensor in some
         listed = range(x.ndim) if axis is None else [axis] if isinstance(axis, int) else axis
         axes = sorted(index % x.ndim for index in listed)
-        result = function(x, axes) if axes else x
+        # Over no axes, each value is reduced by itself.
+        result = function(x, axes) if axes else function(x.unsqueeze(0), [0]).squeeze(0)
         kept = [size for index, size in enumerate(x.shape) if index not in axes]
         return result if keepdims else result.reshape(kept or [1])
 
@@ -58,7 +57,9 @@ def _sum(x: Tensor, axes: list[int]) -> Tensor:
 
 
 def _mean(x: Tensor, axes: list[int]) -> Tensor:
-    return flow.mean(x if x.is_floating_point() else x.float(), axes, keepdim=True)
+    if x.is_floating_point():
+        return flow.mean(x, axes, keepdim=True)
+    return arithmetic(operator.mul)(_sum(x, axes), 1 / math.prod(x.shape[axis] for axis in axes))
 
 
 def _variance(x: Tensor, axes: list[int]) -> Tensor:
@@ -78,28 +79,18 @@ _TABLE: dict[str, Any] = {
     "sigmoid_v2": _unary(flow.sigmoid),
     "tanh_v2": _unary(flow.tanh),
     "log_sigmoid": _unary(functional.logsigmoid),
-    "reciprocal_no_nan": lambda x: flow.where(x == 0, x, 1 / x),
-    "add": arithmetic(operator.add),
-    "subtract": arithmetic(operator.sub),
-    "multiply": arithmetic(operator.mul),
-    "divide": arithmetic(operator.truediv),
-    "pow": arithmetic(operator.pow),
-    "mod": arithmetic(flow.fmod),
+    "reciprocal_no_nan": reciprocal_no_nan,
     "floordiv": arithmetic(lambda x, y: flow.floor(x / y)),
     "maximum": arithmetic(flow.maximum),
     "minimum": arithmetic(flow.minimum),
     "atan2": arithmetic(flow.atan2),
     "squared_difference": arithmetic(lambda x, y: flow.square(x - y)),
     "add_n": lambda inputs: reduce(operator.add, inputs),
-    "equal": _comparison(operator.eq),
-    "not_equal": _comparison(operator.ne),
-    "less": _comparison(operator.lt),
-    "less_equal": _comparison(operator.le),
-    "greater": _comparison(operator.gt),
-    "greater_equal": _comparison(operator.ge),
-    "logical_and": _comparison(flow.logical_and),
+    "logical_and": lambda x, y: flow.logical_and(x, y).to(flow.int8),
     "argmax": lambda input, axis=-1: flow.argmax(input, axis).int(),
-    "top_k": lambda input, axis=-1, k=1, sorted=True: flow.topk(input, k, axis)[1].int(),
+    "top_k": lambda input, axis=-1, k=1, sorted=True: flow.topk(input, min(k, input.shape[axis]), axis)[
+        1
+    ].int(),
     "tril": lambda x, diagonal=0, fill_value=0: flow.where(
         flow.tril(flow.ones_like(x), diagonal) != 0, x, flow.ones_like(x) * fill_value
     ),

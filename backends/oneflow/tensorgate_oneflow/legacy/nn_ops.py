@@ -59,25 +59,22 @@ def _require_room(x: Tensor, spans: list[int], pads: Pads) -> None:
         raise ValueError(f"a window of {spans} does not fit in {list(x.shape[2:])}")
 
 
-@export("nn.conv2d")
 def convolve(
     input: Tensor,
     filters: Tensor,
     strides: Sizes,
     padding: Any,
     bias: Any = None,
-    data_format: Any = "NCHW",
+    data_format: str = "NCHW",
     dilations: Sizes = None,
     groups: int = 1,
 ) -> Tensor:
-    if isinstance(
-        bias, str
-    ):  # before 0.4 there was no `bias`, and the later arguments stood one place earlier
-        bias, data_format, dilations = None, bias, dilations if isinstance(data_format, str) else data_format
     x, weight = channels_first(input, data_format), channels_first(filters, data_format)
     steps, gaps = per_axis(strides, data_format), per_axis(dilations, data_format)
     spans = [(size - 1) * gap + 1 for size, gap in zip(weight.shape[2:], gaps, strict=True)]
     pads = _pads(x, padding, spans, steps, data_format)
+    if data_format.upper() == "NDHWC" and not isinstance(padding, str):
+        pads = [*pads[1:], pads[0]]  # the old release swaps the depth's and the channels', and moves no other
     _require_room(x, spans, pads)
     both = [min(pair) for pair in pads]
     x = pad(x, [(before - even, after - even) for (before, after), even in zip(pads, both, strict=True)])
@@ -85,10 +82,29 @@ def convolve(
     return channels_back(operator(x, weight, bias, steps, both, gaps, groups), data_format)
 
 
-def _without_bias(default_format: str) -> Any:
-    return lambda input, filters, strides, padding, data_format=default_format, dilations=None, groups=1: (
-        convolve(input, filters, strides, padding, None, data_format, dilations, groups)
-    )
+@export("nn.conv2d")
+def conv2d(
+    input: Tensor, filters: Tensor, strides: Sizes, padding: Any, *rest: Any, **options: Any
+) -> Tensor:
+    """Up to release 0.4 there was no `bias`, so the later arguments stood one place earlier."""
+    later: Any = (None, *rest) if rest and isinstance(rest[0], str) else rest
+    return convolve(input, filters, strides, padding, *later[:4], **options)
+
+
+def _without_bias(default_format: str, same: str = "SAME") -> Any:
+    def apply(
+        input: Tensor,
+        filters: Tensor,
+        strides: Sizes,
+        padding: Any,
+        data_format: str = default_format,
+        dilations: Sizes = None,
+        groups: int = 1,
+    ) -> Tensor:
+        padding = same if str(padding).upper() == "SAME" else padding
+        return convolve(input, filters, strides, padding, None, data_format, dilations, groups)
+
+    return apply
 
 
 @export("nn.conv2d_transpose")
@@ -121,13 +137,16 @@ def pool(
     window, steps = per_axis(ksize, data_format), per_axis(strides, data_format)
     pads = _pads(x, padding, window, steps, data_format)
     _require_room(x, window, pads)
+    if ceil_mode and not isinstance(padding, str):  # a last window may then reach past the padding
+        sides = zip(x.shape[2:], pads, window, steps, strict=True)
+        pads = [(a, b + -(size + a + b - span) % step) for size, (a, b), span, step in sides]
     reduce = partial(getattr(functional, f"{kind}_pool{len(window)}d"), kernel_size=window, stride=steps)
     if kind == "max":
-        result = reduce(pad(x, pads, -math.inf), ceil_mode=ceil_mode)
+        result = reduce(pad(x, pads, -math.inf))
     else:
-        result = reduce(pad(x, pads), ceil_mode=ceil_mode)
+        result = reduce(pad(x, pads))
         if any(map(any, pads)):
-            result = result / reduce(pad(flow.ones_like(x[:1, :1]), pads), ceil_mode=ceil_mode)
+            result = result / reduce(pad(flow.ones_like(x[:1, :1]), pads))
     return channels_back(result, data_format)
 
 
@@ -192,7 +211,7 @@ def sparse_cross_entropy(labels: Tensor, logits: Tensor) -> Tensor:
 
 _TABLE: dict[str, Any] = {
     "conv1d": _without_bias("NCW"),
-    "compat_conv2d": _without_bias("NCHW"),
+    "compat_conv2d": _without_bias("NCHW", same="SAME_UPPER"),
     "conv3d": _without_bias("NCDHW"),
     **{f"{kind}_pool{len(f) - 2}d": _pooling(kind, f) for kind in ("max", "avg") for f in ("NCHW", "NCDHW")},
     "relu": lambda x: flow.relu(x),

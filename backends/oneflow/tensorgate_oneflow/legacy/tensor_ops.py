@@ -27,7 +27,9 @@ def reshape(x: Tensor, shape: Sizes) -> Tensor:
 
 
 @export("transpose")
-def transpose(a: Tensor, perm: Sizes | None = None, conjugate: bool = False, **placement: Any) -> Tensor:
+def transpose(
+    a: Tensor, perm: Sizes | None = None, conjugate: bool = False, batch_axis_non_change: bool = False
+) -> Tensor:
     return a.permute(*(perm or range(a.ndim)[::-1]))
 
 
@@ -81,7 +83,7 @@ def pad(x: Tensor, paddings: Sequence[Sizes], constant_value: float = 0) -> Tens
 @export("squeeze")
 def squeeze(input: Tensor, axis: Sizes | None = None) -> Tensor:
     return input.reshape(
-        np.broadcast_to(0, tuple(input.shape)).squeeze(tuple(axis) if axis else None).shape or (1,)
+        np.broadcast_to(0, tuple(input.shape)).squeeze(None if axis is None else tuple(axis)).shape or (1,)
     )
 
 
@@ -103,7 +105,7 @@ def arange(start: int, limit: int | None = None, delta: int = 1, dtype: Any = No
     return tensors.to_flow(np.arange(*bounds, delta)).to(dtype or flow.int64)
 
 
-def _sorted(input: Tensor, axis: int = -1, direction: str = "ASCENDING") -> Any:
+def _sorted(input: Tensor, axis: int, direction: str) -> Any:
     return flow.sort(input, axis, descending=direction == "DESCENDING")
 
 
@@ -130,8 +132,8 @@ _TABLE: dict[str, Any] = {
     "reverse": lambda input, axis: flow.flip(input, np.atleast_1d(axis).tolist()),
     "slice_v2": lambda x, slice_tup_list: x[tuple(slice(*bounds) for bounds in slice_tup_list)],
     "masked_fill": lambda x, mask, value: flow.where(mask != 0, _filled_like(x, value), x),
-    "sort": lambda *arguments, **options: _sorted(*arguments, **options)[0],
-    "argsort": lambda *arguments, **options: _sorted(*arguments, **options)[1].int(),
+    "sort": lambda input, axis=-1, direction="ASCENDING": _sorted(input, axis, direction)[0],
+    "argsort": lambda input, axis=-1, direction="ASCENDING": _sorted(input, axis, direction)[1].int(),
     "argwhere": lambda condition, dtype=None: flow.argwhere(condition).to(dtype or flow.int32),
     "identity_n": lambda inputs: inputs,
     "zero_pad2d": _pad2d("constant"),

@@ -51,7 +51,7 @@ def openapi_routes(gateway: Gateway) -> list[Route]:
     def config(request: Request) -> Response:  # slow enough to belong in a thread
         from tensorgate.config_schema import config_schema
 
-        return json_response(config_schema(gateway.registry.steps))
+        return json_response(config_schema(gateway.registry))
 
     return [
         Route("/openapi.json", description),

@@ -14,6 +14,7 @@ from tensorgate.runtime.dispatch.batch_runner import BatchRunner
 from tensorgate.runtime.dispatch.bulk_decoder import BulkDecoder
 from tensorgate.runtime.dispatch.decoding import BodyDecoder
 from tensorgate.runtime.dispatch.jobs import BodyJob, TensorJob
+from tensorgate.runtime.dispatch.paged_request import run_pages
 from tensorgate.runtime.dispatch.placement import Place, Placement
 from tensorgate.runtime.dispatch.quarantine import Quarantine
 from tensorgate.runtime.dispatch.split_request import Slicing, SplitRequest
@@ -73,6 +74,9 @@ class ModelDispatcher:
 
     def _start(self, prepared: Prepared, reply_to: ReplyTo) -> TensorJob | None:
         """Queues a decoded request, and returns its job if it is just one."""
+        if prepared.paged:
+            run_pages(prepared.paged, prepared.meta, self, reply_to)
+            return None
         if len(prepared.parts) > 1:
             self._split(prepared, reply_to, len(prepared.parts), prepared.parts.__getitem__, None)
             return None

@@ -63,6 +63,8 @@ class SplitRequest:
         if not self._missing:
             return
         outputs = self._results[index] = result.rows_of(meta, row)
+        for name in meta.index_outputs:  # such a request is split into single rows
+            outputs[name] = outputs[name] + index
         self._missing -= 1
         if (slicing := self._slicing) and (with_other_rows(outputs, meta.rows) or not slicing.is_sound()):
             self._missing = 0

@@ -17,6 +17,7 @@ _NUMPY = "numpy>=2.4"
 _LIBRARIES = (
     *("opencv-python-headless", "orjson", "pillow", "pillow-heif", "protobuf", "pybase64", "pydantic"),
     *("pydantic-core", "pysimdjson", "python-multipart", "simplejpeg", "tokenizers"),
+    *("pyclipper", "pycocotools", "python-bidi"),  # for the steps that come with our backends
 )
 
 
@@ -35,13 +36,16 @@ def step_locations(interface: Interface) -> dict[str, str]:
     return {name: f"{step.__module__}:{step.__qualname__}" for name, step in interface.step_classes.items()}
 
 
-def obstacle_to_decoding(interface: Interface, python: str, installed: Mapping[str, str]) -> str | None:
+def obstacle_to_decoding(
+    interface: Interface, python: str, runner: str, installed: Mapping[str, str]
+) -> str | None:
     """Returns why a worker in `python`, which has these versions, cannot decode bodies itself."""
     is_ours = python == sys.executable
+    lent = ("tensorgate.steps.", f"{runner.partition('.')[0]}.steps.")  # a worker has its runner's package
     if interface.has_user_code and not is_ours:
         return "a step of your own runs in the gateway's interpreter"
     for name, location in step_locations(interface).items():
-        if not (location.startswith("tensorgate.steps.") or (is_ours and _is_importable(interface, name))):
+        if not (location.startswith(lent) or (is_ours and _is_importable(interface, name))):
             return f"the step {name} comes from a plugin"
     for name, line in decoder_requirements().items():
         if name not in installed or not Requirement(line).specifier.contains(

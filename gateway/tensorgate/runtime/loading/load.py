@@ -49,7 +49,7 @@ from tensorgate.worker.host import LoadReport
 
 log = logging.getLogger(__name__)
 
-_SIDES = ("inputs", "outputs")
+_SIDES = ("inputs", "outputs", "step_options")
 
 
 @dataclass(frozen=True)
@@ -155,7 +155,8 @@ class _Load:
         """Binds the config to the model's tensors, and tells the worker how they will come."""
         config, signature = self.config, Signature.from_json(report.signature)
         if not (config.inputs or config.outputs):
-            entry = await self._suggested_entry(signature)
+            entry = await self._suggested_entry(signature, entry.get("step_options", {}))
+            signature = _with_freed_axes(signature, entry.get("inputs", {}))
         if not self.backend.runs_plain_code:
             signature = await AxisFinder(
                 self.pool, self.source.inputs, config.timeout, config.precision
@@ -167,8 +168,17 @@ class _Load:
         await self.pool.set_up("adapt", list(draft.tensors.values()), draft.model_outputs)
         return draft
 
-    async def _suggested_entry(self, signature: Signature) -> dict[str, Any]:
+    async def _suggested_entry(self, signature: Signature, changes: dict[str, Any]) -> dict[str, Any]:
+        """Returns the inputs and outputs that come with the model, with the config's `step_options`."""
         entry = await asyncio.to_thread(self.backend.suggest_config, self.source, signature)
+        steps = [
+            step for side in entry.values() for tensor in side.values() for step in tensor.get("steps", ())
+        ]
+        for name, options in changes.items():
+            if not (own := [step for step in steps if isinstance(step, dict) and name in step]):
+                raise LoadError(f"no step {name} comes with this model", ["step_options", name])
+            for step in own:
+                step[name] = self.services.registry.steps[name].expand(step[name]) | options
         path = self.source.path
         context = {"base": path if path.is_dir() else path.parent, "steps": self.services.registry.steps}
         try:
@@ -187,7 +197,7 @@ class _Load:
         obstacle = (
             "plain code may hold state, which a picture that crashes a decoder would cost it"
             if self.backend.runs_plain_code
-            else obstacle_to_decoding(draft, choice.plan.launch.python, installed)
+            else obstacle_to_decoding(draft, choice.plan.launch.python, choice.plan.runner, installed)
         )
         return installed["python"], Decoding(obstacle is None, obstacle)
 
@@ -259,3 +269,14 @@ class _Load:
         self.services.autoscaler.add(scaled)
         self.cleanup.push_async_callback(self.services.autoscaler.remove, scaled)
         return dispatcher
+
+
+def _with_freed_axes(signature: Signature, suggested: dict[str, Any]) -> Signature:
+    """Frees the axes that a backend names. It may know that a size which its files state is not binding."""
+    shapes = {entry.get("tensor"): entry["shape"] for entry in suggested.values() if entry.get("shape")}
+    inputs = []
+    for spec in signature.inputs:
+        for axis, dim in enumerate(shapes.get(spec.name, ())[: len(spec.shape)]):
+            spec = spec.with_axis(axis, dim) if isinstance(dim, str) else spec
+        inputs.append(spec)
+    return replace(signature, inputs=tuple(inputs))

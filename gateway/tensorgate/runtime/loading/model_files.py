@@ -31,7 +31,7 @@ def versions_of(config: ModelConfig) -> dict[str, ModelConfig]:
 
 def named_paths(config: ModelConfig) -> list[Path]:
     """Lists the paths in a config entry: the model's own, and its labels, steps and tokenizers."""
-    entry = config.model_dump(mode="json", include={"path", "weights", "inputs", "outputs"})
+    entry = config.model_dump(mode="json", include={"path", "weights", "inputs", "outputs", "step_options"})
     return [
         Path(split_attribute(text)[0]) for text in _strings(entry) if text.startswith("/") and len(text) > 1
     ]

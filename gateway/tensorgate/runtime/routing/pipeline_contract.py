@@ -38,16 +38,56 @@ def pipeline_spec(config: PipelineConfig, stages: Mapping[str, Contract]) -> Int
                     f"nothing feeds the input '{name}' of {entry.model}", ("stages", stage, "inputs")
                 )
     inputs = [vars(_input(name, uses)) for name, uses in takers.items()]
-    outputs = [
-        {**vars(_output(source, stages, ("outputs", n))), "name": n} for n, source in config.outputs.items()
+    specs = [
+        replace(_output(source, stages, ("outputs", name)), name=name, optional=name in config.on_request)
+        for name, source in config.outputs.items()
     ]
+    indices = _indices(config, stages) if all(spec["shape"][:1] == (BATCH,) for spec in inputs) else {}
+    for index, described in indices.items():
+        axis = f"{described[0]}_0"
+        specs = [
+            spec.with_axis(0, axis) if spec.name in described and spec.shape[0] == BATCH else spec
+            for spec in specs
+        ]
+        axis = str(next(spec.shape[0] for spec in specs if spec.name == described[0]))
+        specs.append(TensorSpec(index, "int64", (axis,), optional=True))
+    outputs = list(map(vars, specs))
     example = None if None in examples.values() else {"inputs": {name: examples[name] for name in takers}}
     return InterfaceSpec(
         {"inputs": inputs, "outputs": outputs, "aliases": {}},
         replies=outputs,
         example=example,
         parameters=list(map(vars, parameters.values())),
+        indices=indices,
     )
+
+
+def _indices(config: PipelineConfig, stages: Mapping[str, Contract]) -> dict[str, list[str]]:
+    """Names an index for each set of outputs that lists findings, such as lines, in place of rows."""
+
+    def origin(source: str) -> tuple[str, str] | None:
+        """Returns the stage and the axis at which a value stopped having a row for each input."""
+        if source in config.inputs:
+            return None
+        stage, _, name = source.partition(".")
+        spec = stages[stage].outputs[name]
+        if not spec.batched:
+            return None
+        for taken, earlier in config.stages[stage].inputs.items():
+            entry = stages[stage].inputs[taken]
+            if spec.shape[0] in (entry.tensor.shape[:1] if entry.kind == "tensor" else [BATCH]):
+                return origin(earlier)
+        return stage, str(spec.shape[0])
+
+    sets: dict[tuple[str, str], list[str]] = {}
+    for name in sorted(config.outputs, key=config.on_request.__contains__):
+        if found := origin(config.outputs[name]):
+            sets.setdefault(found, []).append(name)
+    is_free = "input_index" not in config.outputs
+    return {
+        "input_index" if is_free and not at else f"{names[0]}_input_index": names
+        for at, names in enumerate(sets.values())
+    }
 
 
 def _passed_on(name: str, spec: TensorSpec) -> TensorSpec:

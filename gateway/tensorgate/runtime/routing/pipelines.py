@@ -8,14 +8,15 @@ import numpy as np
 
 from tensorgate import tuning
 from tensorgate.config.schema import PipelineConfig
-from tensorgate.errors import GatewayError, LoadError, ModelFailed, Unavailable
+from tensorgate.errors import GatewayError, LoadError, ModelFailed, TooLarge, Unavailable
 from tensorgate.interface.description import Contract
 from tensorgate.interface.interface import Interface
 from tensorgate.interface.prepared import Prepared, RequestMeta
-from tensorgate.interface.reader import ARRAYS, Reader
-from tensorgate.limits import full_queue
+from tensorgate.interface.reader import ARRAYS, Reader, arrays_asking_for
+from tensorgate.limits import MAX_BATCHES, full_queue
 from tensorgate.observe.spans import Span
 from tensorgate.runtime.dispatch.decoding import BodyDecoder
+from tensorgate.runtime.dispatch.paged_request import run_pages
 from tensorgate.runtime.dispatch.placement import Place, Placement
 from tensorgate.runtime.dispatch.split_request import SplitRequest
 from tensorgate.runtime.processes.codec_pool import CodecPool
@@ -24,7 +25,7 @@ from tensorgate.runtime.routing.pipeline_contract import pipeline_spec
 from tensorgate.runtime.stats import ModelStats
 from tensorgate.runtime.status import EndpointStatus, State
 from tensorgate.tensors.batches import move_rows
-from tensorgate.tensors.dtypes import Array, Tensors, count_rows, numpy_dtype
+from tensorgate.tensors.dtypes import Array, Tensors, count_rows, numpy_dtype, take_rows
 from tensorgate.tensors.spec import TensorSpec
 
 
@@ -42,6 +43,8 @@ class Pipeline(Endpoint):
         """Each stage's outputs for no rows."""
         self.parameters: dict[str, Collection[str]] = {}
         """The parameters that each stage takes."""
+        self.readers: dict[str, Reader] = {}
+        """How each stage is called. One whose rarer outputs are used is asked for all of them."""
         self._codecs = codecs
         self._decoder: BodyDecoder
 
@@ -54,6 +57,12 @@ class Pipeline(Endpoint):
             return
         self.interface = Interface(pipeline_spec(self.config, stages), {})
         self.parameters = {name: found.parameters for name, found in stages.items()}
+        used = {*self.config.outputs.values()}.union(
+            *(s.inputs.values() for s in self.config.stages.values())
+        )
+        for name, found in stages.items():
+            asks = any(spec.optional and f"{name}.{key}" in used for key, spec in found.outputs.items())
+            self.readers[name] = arrays_asking_for(list(found.outputs)) if asks else ARRAYS
         self.empty = {
             name: {key: _no_rows(spec) for key, spec in found.outputs.items()}
             for name, found in stages.items()
@@ -89,23 +98,29 @@ class Pipeline(Endpoint):
 
     def _start(self, prepared: Prepared, reply_to: ReplyTo) -> None:
         assert self.interface is not None
-        tensors = self.interface.tensors
+        if prepared.paged:
+            run_pages(prepared.paged, prepared.meta, self, reply_to)
+            return
+        tensors, pieces = self.interface.tensors, prepared.parts
+        # Only a run of its own shows which findings are a row's.
+        by_row = bool(self.interface.spec.indices) and len(pieces) == 1
+        if (count := prepared.meta.rows if by_row else len(pieces)) > MAX_BATCHES:
+            reply_to.reject(TooLarge(f"the request has {count} rows; this pipeline's limit is {MAX_BATCHES}"))
+            return
 
         def start(parts: Mapping[int, ReplyTo]) -> None:
             for index, own in parts.items():
-                meta = replace(prepared.meta, rows=count_rows(prepared.parts[index]))
-                as_sent = {
-                    name: move_rows(a, 0, tensors[name].batch_from)
-                    for name, a in prepared.parts[index].items()
-                }
+                piece = take_rows(pieces[0], slice(index, index + 1)) if by_row else pieces[index]
+                meta = replace(prepared.meta, rows=count_rows(piece))
+                as_sent = {name: move_rows(a, 0, tensors[name].batch_from) for name, a in piece.items()}
                 _Run(self, meta, as_sent, own).advance()
 
         self.stats.requests += 1
         self.stats.count_decoding(prepared.meta)
-        if len(prepared.parts) == 1:
+        if count == 1:
             start({0: reply_to})
         else:
-            SplitRequest(reply_to, len(prepared.parts), start, lambda: tuning.PARTS_AT_ONCE).advance()
+            SplitRequest(reply_to, count, start, lambda: tuning.PARTS_AT_ONCE).advance()
 
     def status(self) -> EndpointStatus:
         details = self.config.model_dump(include={"stages"}) | {"results": self.config.outputs}
@@ -130,7 +145,9 @@ class _Run:
         self._pipeline = pipeline
         self._meta = meta
         self._values = values
-        self._wanted = {name: pipeline.config.outputs[name] for name in meta.outputs}
+        assert pipeline.interface is not None
+        indices = pipeline.interface.spec.indices
+        self._wanted = {name: pipeline.config.outputs[indices.get(name, [name])[0]] for name in meta.outputs}
         self._waiting = pipeline.config.stages_behind(self._wanted.values())
 
     def advance(self) -> None:
@@ -153,11 +170,14 @@ class _Run:
                 }
                 span = self.reply_to.trace and self.reply_to.trace.begin(name)
                 self._pipeline.find(stages[name].model).submit(
-                    ARRAYS.with_parameters(own), inputs, _Stage(self.reply_to, self, name, span)
+                    self._pipeline.readers[name].with_parameters(own),
+                    inputs,
+                    _Stage(self.reply_to, self, name, span),
                 )
         if not self.over and all(source in values for source in self._wanted.values()):
             self.over = True
             outputs = {name: values[source] for name, source in self._wanted.items()}
+            outputs |= {name: np.zeros(len(outputs[name]), np.int64) for name in self._meta.index_outputs}
             self.reply_to.resolve(BatchResult(self._pipeline.name, "1", outputs), self._meta, 0)
 
     def receive(self, stage: str, outputs: Tensors) -> None:

@@ -11,6 +11,7 @@ from tensorgate.errors import ClientLeft, GatewayError, NotFound, without_paths
 from tensorgate.extras import missing_extra
 from tensorgate.protocols.dialects import find_dialect, receive_body
 from tensorgate.protocols.http import Dialect, Headers, HttpResponder, RequestPlan
+from tensorgate.protocols.json_apis import find_api
 from tensorgate.runtime.processes.codec_pool import CodecPool
 from tensorgate.server.admission import Admission
 
@@ -39,14 +40,16 @@ def predict_route(admission: Admission) -> Route:
 
     def resolve(request: Request) -> tuple[Dialect, str, str | None]:
         path = "/" + request.path_params["path"]
+        port = (request.scope.get("server") or ("", 0))[1]
+        bound = next((own.service for own in gateway.config.server.listeners if own.port == port), None)
         if path == PADDLE_CPP_PATH:  # its requests name no model
             if lacking := missing_extra("grpc", "Paddle Serving's C++ protocol"):
                 raise NotFound(without_paths(lacking))
             from tensorgate.protocols.paddle.general import DIALECT
 
-            port = (request.scope.get("server") or ("", 0))[1]
-            bound = {listener.port: listener.service for listener in gateway.config.server.listeners}
-            return DIALECT, gateway.service_name(bound.get(port)), None
+            return DIALECT, gateway.service_name(bound), None
+        if api := find_api(gateway, path, bound):
+            return *api, None
         if (found := find_dialect(path)) is None:
             raise HTTPException(404)
         return found

@@ -7,7 +7,7 @@ import { distributions, labels } from "./labels.js";
 import { objects } from "./objects.js";
 import { columns, tensors } from "./tables.js";
 
-const PRESENTERS = [objects, files, boxes, labels, distributions, columns, tensors];
+const PRESENTERS = [boxes, objects, files, labels, distributions, columns, tensors];
 
 /** `sent` has the `pictures` of the request, and a caption for each of its rows where those have one. */
 export async function showOutputs(contract, reply, sent) {

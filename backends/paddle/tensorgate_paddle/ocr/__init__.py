@@ -1,0 +1,1 @@
+"""The `ocr` pipeline template, and the plain models that join its stages."""

@@ -1,0 +1,1 @@
+"""The URLs of `paddlex --serve`, for clients that were written against it."""
