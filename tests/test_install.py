@@ -102,7 +102,7 @@ def git_url(tmp_path):
     return f"git+file://localhost{tmp_path}/clone.git"
 
 
-@pytest.mark.parametrize("origin", ["git+", ".whl"])
+@pytest.mark.parametrize("origin", ["git+", pytest.param(".whl", marks=pytest.mark.soak)])
 def test_the_documented_install_runs_the_demo_with_both_frameworks_and_the_console(
     origin, wheel, git_url, serve, demo, tmp_path, monkeypatch
 ):
@@ -176,6 +176,7 @@ def test_the_base_install_serves_numbers_pictures_and_text(install, serve, tmp_p
     assert "Traceback" not in served.log
 
 
+@pytest.mark.soak
 def test_after_check_serving_needs_no_network_and_writes_no_cache(paddle_zoo, tmp_path, monkeypatch):
     if not (shutil.which("unshare") and shutil.which("ip")):
         pytest.skip("needs unshare and ip")

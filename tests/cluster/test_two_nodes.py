@@ -304,6 +304,7 @@ def test_a_client_that_leaves_takes_no_other_request_with_it(gateway, cluster, f
     assert_each_has_its_answer([staying for _, staying in pairs])
 
 
+@pytest.mark.soak
 def test_a_model_that_cannot_keep_up_gains_a_replica(gateway, cluster, files):
     with ThreadPoolExecutor(40) as pool, holding(files / "held", *cluster.nodes):
         late = gateway.post("held", [[7, 0, 0, 0]], headers={"tensorgate-deadline": "0.2s"})
@@ -370,6 +371,7 @@ def test_a_model_that_cannot_load_fails_the_command_with_its_line(cluster, tmp_p
     assert f"\n{fault}\n" in result.stdout
 
 
+@pytest.mark.soak
 def test_the_rayservices_serve_config_runs(cluster, tmp_path):
     service = YAML().load(ROOT / "deploy/kubernetes/rayservice.yaml")["spec"]["serveConfigV2"]
     config = write_config(tmp_path, service.replace("/srv/service", str(ROOT / "deploy/service")))

@@ -34,6 +34,7 @@ from tensorgate.formats import native
 from tensorgate.formats import paddle_protobuf as paddle_messages
 from tensorgate.formats.compressed import read_compressed
 from tensorgate.limits import pixel_allowance
+from tensorgate.pictures.documents import decode_page, pages_of
 from tensorgate.pictures.files import decode_picture
 from tensorgate.protocols import v1
 from tensorgate.protocols.paddle import general, pipeline
@@ -47,7 +48,7 @@ from tensorgate.steps.labels import read_labels
 from tensorgate.tensors.dtypes import numpy_dtype
 from tensorgate.tensors.spec import Signature, TensorSpec
 from tensorgate_paddle import native as paddle_native
-from tensorgate_paddle.exports import read_export
+from tensorgate_paddle.exports.reader import read_export
 from tensorgate_paddle.graph import Graph, Variable
 from tensorgate_paddle.params import check_params
 from tensorgate_paddle.programs import read_graph
@@ -381,7 +382,8 @@ def _pictures():
 @target(*_pictures(), variations=2)
 def pictures(choice, data):
     with suppress(*REFUSALS):
-        pixels, scale = decode_picture(data, [], least_side=2 * choice)
+        pages = pages_of(data)
+        pixels, scale = (decode_page(pages[0], []), 1) if pages else decode_picture(data, [], 2 * choice)
         assert (pixels.dtype, pixels.size > 0, 0 < scale <= 1) == (np.uint8, True, True)
         assert pixels.shape[2:] in ((), (3,), (4,))
 

@@ -13,6 +13,7 @@ from support.gateway import plain
 from support.interfaces import interface, prepared
 from support.pictures import encoded
 from tensorgate.errors import BadImage
+from tensorgate.pictures.documents import decode_page, pages_of
 from tensorgate.pictures.files import decode_picture
 
 PHOTO = Image.fromarray(cv2.resize(np.random.default_rng(0).integers(0, 256, (6, 8, 3), "uint8"), (64, 48)))
@@ -20,7 +21,8 @@ RAMP = np.linspace(0, 1, 12).reshape(3, 4)
 
 
 def decoded(data):
-    return decode_picture(data, [])[0]
+    pages = pages_of(data)
+    return decode_page(pages[0], []) if pages else decode_picture(data, [])[0]
 
 
 def tiff(array, **options):

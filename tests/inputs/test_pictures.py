@@ -125,7 +125,8 @@ def test_base64_as_clients_write_it(gateway):
 
 
 def test_bad_files_say_what_is_wrong(gateway, send):
-    assert "not a picture" in gateway.refusal("rgb", **send(b"%PDF-1.4 and so on"))
+    assert "not a picture" in gateway.refusal("rgb", **send(b"%!PS-Adobe and so on"))
+    assert "PDF file is truncated" in gateway.refusal("rgb", **send(b"%PDF-1.4 and so on"))
     assert "empty" in gateway.refusal("rgb", **send(b""))
     for kind in ("JPEG", "PNG", "WEBP", "BMP"):
         file = encoded(IMAGE, kind)

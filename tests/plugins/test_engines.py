@@ -60,6 +60,7 @@ def test_new_weights_are_converted_anew(serve, paddle_zoo, fresh_cache, tmp_path
     assert serve(config).only("linear", [1] * 13) - before > 990
 
 
+@pytest.mark.soak
 def test_auto_moves_the_oneflow_resnet_and_keeps_its_answer(serve, demo, fresh_cache):
     steps = [{"resize": [224, 224]}, {"scale": "1/255"}]
     inputs = {"image": {"dtype": "float32", "shape": ["batch", 3, 224, 224], "image": "rgb", "steps": steps}}

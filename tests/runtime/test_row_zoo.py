@@ -127,6 +127,7 @@ def test_in_onnx(tmp_path, backend):
     assert "through the operator" in found["quantized_label"]["reason"]
 
 
+@pytest.mark.soak
 def test_published_models(tmp_path, paddle_python):
     subprocess.run(
         [paddle_python, MODELS.parents[1] / "benchmarks/export_mobilenet.py", tmp_path / "m"], check=True
