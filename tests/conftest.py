@@ -12,6 +12,7 @@ from support.gateway import Gateway
 from support.soak import LONG
 from support.zoo import PADDLEX
 from tensorgate.demo.build import build_demo, unpack_packages
+from tensorgate.limits import MAX_PIXELS, pixel_allowance
 from tensorgate.locations import cache_folder
 from tensorgate.plugin import Requirements
 from tensorgate.runtime.environments.interpreters import build, default_interpreter
@@ -36,6 +37,12 @@ def pytest_runtest_makereport(item):
     if report.skipped and os.environ.get("CI") and "shared_data" not in item.fixturenames:
         report.outcome, report.longrepr = "failed", f"no test may skip in CI: {report.longrepr[-1]}"
     return report
+
+
+@pytest.fixture(autouse=True)
+def _as_a_codec_worker():
+    """A test that makes a `DecodingHost` would otherwise leave its limits to the later ones."""
+    pixel_allowance.set(MAX_PIXELS)
 
 
 def _starter(folders):

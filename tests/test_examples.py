@@ -82,6 +82,7 @@ def test_text_embeddings_equal_the_published_models(serve, examples):
     assert reply["truncated"] == [False, False, True]
 
 
+@pytest.mark.soak
 def test_ensemble(serve, examples, demo):
     gateway = serve(examples / "ensemble/config.yaml")
     files = [("image", (demo / name).read_bytes()) for name in ("coffee.png", "chelsea.png")]

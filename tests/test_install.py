@@ -102,7 +102,8 @@ def git_url(tmp_path):
     return f"git+file://localhost{tmp_path}/clone.git"
 
 
-@pytest.mark.parametrize("origin", ["git+", pytest.param(".whl", marks=pytest.mark.soak)])
+@pytest.mark.parametrize("origin", ["git+", ".whl"])
+@pytest.mark.soak
 def test_the_documented_install_runs_the_demo_with_both_frameworks_and_the_console(
     origin, wheel, git_url, serve, demo, tmp_path, monkeypatch
 ):

@@ -105,10 +105,11 @@ FRAMEWORKS = {
     "openvino",
     "paddle",
     "paddle2onnx",
+    *("timm", "torch", "transformers", "joblib", "lightgbm", "pandas", "skops", "xgboost"),
 }
 # The parts of the plugins that run only in the gateway's interpreter. Their `steps` are of the decoding tier.
-GATEWAY_HALVES = {"plugin.py", "cuda.py", "exports", "ocr", "paddlex_api"}
-PLUGINS_STEPS = list(ROOT.glob("backends/*/tensorgate_*/steps/*.py"))
+GATEWAY_HALVES = {"plugin.py", "cuda.py", "exports", "ocr", "paddlex_api", "apis", "configs"}
+PLUGINS_STEPS = list(ROOT.glob("[bp]*s/*/tensorgate_*/steps/*.py"))
 
 
 def files_of(tier):
@@ -214,7 +215,13 @@ def import_all(python, minor, files):
 
 def test_the_worker_tier_and_the_runners_import_on_their_oldest_python(oneflow_python):
     # OneFlow's environment is that Python, with the oldest numpy. It lacks only the other frameworks.
-    needs_others = ("tensorgate_onnx.", "tensorgate_openvino.", "tensorgate_oneflow.conversion")
+    needs_others = (
+        "tensorgate_onnx.",
+        "tensorgate_openvino.",
+        "tensorgate_oneflow.conversion",
+        "tensorgate_torch.",
+        "tensorgate_hub.",
+    )
     others = [file for file in runner_files() if module_of(file).startswith(needs_others)]
     for file in others:
         subprocess.run(

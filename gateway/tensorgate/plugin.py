@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import pluggy
 
@@ -86,14 +86,31 @@ class Backend:
     """Environment variables for its workers, where the operator has not set them."""
     schemes: ClassVar[tuple[str, ...]] = ()
     """A path such as `scheme://name` names one of this backend's models, and is no file."""
+    builds_on: ClassVar[tuple[str, ...]] = ()
+    """The packages of other plugins that its runner and its converters import."""
 
     def requirements_for(self, source: ModelSource) -> Requirements:
         """Returns what one model needs. Override this where some need more, such as a GPU build."""
         return self.requirements
 
     def recognize(self, path: Path) -> int:
-        """Returns how sure it is that `path` is one of its models: 0 for not, and the highest wins."""
+        """Returns how sure it is that `path` is one of its models: 0 for not, and the highest wins.
+
+        With less than 5, a folder's `model.py` or only script comes first, since it may load these files.
+        """
         return 0
+
+    def recognize_with_weights(self, path: Path) -> int:
+        """Does the same for a config entry that has `weights`. Without them, a script may be plain code."""
+        return self.recognize(path)
+
+    def needed_files(self, names: Sequence[str]) -> list[str]:
+        """Picks what to download from a repository's files, or nothing if it holds none of its models."""
+        return []
+
+    def runs_code(self, source: ModelSource) -> bool:
+        """Whether loading runs what the file says. A repository's file is then loaded only by its name."""
+        return source.is_script
 
     def files(self, source: ModelSource) -> list[Path]:
         """Lists all that the model is made of. Its workers get copies, and a change to one reloads it."""
@@ -133,17 +150,24 @@ class Call:
 
     value: Any
     outputs: Sequence[str]
+    """Those that the model lacks are left out."""
     parameters: Mapping[str, Any]
     extras: Any
     """JSON, or bytes within it, that the reply is written from too."""
+    is_token_ids: bool = False
+    """The value has a list of token ids in place of each text."""
 
 
 class JsonApi:
-    """One URL of another server's JSON API. An instance is made, with no arguments, in a codec worker."""
+    """One URL of another server's JSON API. An instance is made, with no arguments, for each use."""
 
     protocol: ClassVar[str]
     """Its name in logs and metrics."""
     path: ClassVar[str]
+    takes: ClassVar[Literal["image", "text", "pairs"]] = "image"
+    """What the model's one input must take."""
+    model_key: ClassVar[str | None] = None
+    """The key under which a request may name its model, and a reply names the one that answered."""
 
     def serves(self, outputs: Mapping[str, TensorSpec]) -> bool:
         """Whether a model with these outputs can answer it."""

@@ -8,6 +8,7 @@ import pluggy
 
 from tensorgate import plugin
 from tensorgate.errors import LoadError, suggest, summarize
+from tensorgate.file_kinds import advice_for
 from tensorgate.plugin import Backend, JsonApi, ModelSource, PipelineTemplate, Step
 
 log = logging.getLogger(__name__)
@@ -87,10 +88,13 @@ class Registry:
             if name not in self.backends:
                 raise LoadError(f"unknown backend '{name}'; {suggest(name, self.backends)}", ["backend"])
             return self.backends[name]
-        scores = {backend: backend.recognize(path) for backend in self.backends.values()}
+        scores = {
+            backend: backend.recognize_with_weights(path) if source.weights else backend.recognize(path)
+            for backend in self.backends.values()
+        }
         if not any(scores.values()):
-            known = ", ".join(self.backends)
-            raise LoadError(f"no backend finds a model in {path}; the backends are {known}", ["path"])
+            advice = advice_for(path) or f"the backends are {', '.join(self.backends)}"
+            raise LoadError(f"no backend finds a model in {path}; {advice}", ["path"])
         return max(scores, key=scores.__getitem__)
 
 

@@ -28,6 +28,7 @@ from tensorgate.tensors.spec import (
     name_axes,
     named_batch_axis,
 )
+from tensorgate.usercode.modules import ModuleBuilder, caller
 from tensorgate.usercode.scripts import import_file, load_attribute, name_outputs, to_array
 
 # In the groups of docs/plugins.md.
@@ -37,7 +38,7 @@ __all__ = [  # noqa: RUF022
     "output_specs", "discover_outputs",
     "Array", "Tensors", "DTYPES", "INTEGERS", "numpy_dtype", "objects", "from_json_rows", "to_json_rows",
     "LoadError", "BadInput", "BadValue", "BadImage", "suggest",
-    "import_file", "load_attribute", "name_outputs", "to_array",
+    "import_file", "load_attribute", "name_outputs", "to_array", "ModuleBuilder", "caller",
     "sample_tensors", "FREE_SIZES", "with_signs", "difference", "rounding_allowance",
     "Node", "hints_for", "Operation", "find_mixing", "spans_batch",
 ]  # fmt: skip

@@ -109,6 +109,7 @@ def test_wrong_weights_fail_the_load_by_name(zoo, tmp_path):
     assert "there is no gpu:99" in faults["gpu"]
 
 
+@pytest.mark.soak
 def test_a_flowvision_model_by_name(serve, demo):
     steps = [{"resize": {"shorter": 256}}, {"center_crop": 224}, {"scale": "1/255"}]
     steps += [{"normalize": {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}}]

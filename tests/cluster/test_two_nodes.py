@@ -313,6 +313,7 @@ def test_a_model_that_cannot_keep_up_gains_a_replica(gateway, cluster, files):
     assert_each_has_its_answer(replies)
 
 
+@pytest.mark.soak
 def test_requests_lost_with_a_node_are_rerun_if_allowed_and_service_comes_back(gateway, cluster, files):
     doomed = cluster.nodes[1]
     price, scores = gateway.only("housing", HOUSE), gateway.only("cnn", content=jpeg())
@@ -339,6 +340,7 @@ def test_requests_lost_with_a_node_are_rerun_if_allowed_and_service_comes_back(g
     assert gateway.describe("housing")["statistics"]["requests"] >= counted
 
 
+@pytest.mark.soak
 def test_a_new_ingress_does_not_take_a_revoked_key(gateway, cluster):
     cluster.head.run(BIN / "python", "-c", KILL_INGRESS, ADDRESS)
     seen = []
@@ -363,6 +365,7 @@ def test_stopping_the_command_removes_its_models_and_their_workers(gateway, clus
     wait_until(lambda: "bootstrap.py" not in cluster.head.command_lines())
 
 
+@pytest.mark.soak
 def test_a_model_that_cannot_load_fails_the_command_with_its_line(cluster, tmp_path):
     config = write_config(tmp_path, "models:\n  lost:\n    path: nowhere\n")
     result = cluster.head.run(COMMAND, "serve", config, "--ray", ADDRESS, check=False)

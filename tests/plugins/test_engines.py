@@ -78,6 +78,7 @@ def test_auto_stays_on_the_framework_and_says_why(serve, paddle_zoo, fresh_cache
     assert "sequence tensors" in engine["passed_over"]["onnxruntime"]
 
 
+@pytest.mark.soak
 def test_a_named_engine_that_does_not_match_fails_the_load(paddle_zoo, oneflow_python, fresh_cache, tmp_path):
     inputs = {"x": {"dtype": "float32", "shape": ["batch", 4]}}
     models = {
@@ -140,6 +141,7 @@ ROWS = {"hashed": lambda x: x % 1000, "shifted": lambda x: 20 - x * 2, "mixed": 
 
 
 @pytest.mark.parametrize("engine", ["openvino", "onnxruntime"])
+@pytest.mark.soak
 def test_an_engine_answers_as_the_framework_does_or_refuses(
     serve, paddle_python, fresh_cache, tmp_path, engine
 ):
@@ -172,6 +174,7 @@ def test_openvino_as_a_backend_refuses_the_ids_that_it_would_get_wrong(serve, tm
     assert "2^24 or more" in gateway.refusal("m", [-(2**31)])
 
 
+@pytest.mark.soak
 def test_a_script_whose_own_data_has_changed_is_converted_anew(serve, oneflow_python, fresh_cache, tmp_path):
     (tmp_path / "m.py").write_text(
         "import pathlib\nimport oneflow\n"

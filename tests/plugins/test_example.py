@@ -57,6 +57,7 @@ def test_it_appears_and_serves(install, serve, tmp_path):
     assert serve(tmp_path / "line.linear.npz").predict("line.linear", [1, 2]) == {"y": [[121]]}
 
 
+@pytest.mark.soak
 def test_conflicting_requirements_get_an_environment(install, serve, tmp_path):
     install('("numpy",)', '("numpy==1.26.4",)')
     served = serve(tmp_path / "line.linear.npz")
@@ -79,6 +80,7 @@ def test_a_broken_plugin_is_reported_and_skipped(install, old, new, message):
     assert re.search(r"paddle +tensorgate +yes", listed)
 
 
+@pytest.mark.soak
 def test_the_base_install_builds_an_environment_for_paddle(install, serve, paddle_zoo):
     with np.load(paddle_zoo / "pir/linear.npz") as recorded:
         found = serve(paddle_zoo / "pir/linear").only("linear", recorded["x"])

@@ -24,6 +24,7 @@ def test_tritonclient(gateway, python_with):
     )
 
 
+@pytest.mark.soak
 def test_the_kserve_client(gateway, python_with):
     python = python_with("kserve", "kserve==0.21.0")
     assert "done" in passes(

@@ -121,6 +121,7 @@ def test_an_environment_of_release_0_2_is_not_mistaken_for_one_of_ours(tmp_path,
     assert not list(tmp_path.glob("environments/paddle-*/"))
 
 
+@pytest.mark.soak
 def test_a_model_that_fails_on_an_import_is_told_a_line_that_works(serve, tmp_path):
     (tmp_path / "model.py").write_text(
         "import paddle\nimport click\ndef predict(x):\n    return paddle.to_tensor(x).square().numpy()\n"
@@ -216,6 +217,7 @@ def test_paddles_own_workers_read_photos_and_large_tensors(serve, demo, photo, s
     assert not codec_workers(gateway)
 
 
+@pytest.mark.soak
 def test_a_fixed_fleet_with_a_backlog_gets_help_from_codec_workers(serve, demo, photo, scores):
     gateway = serve({"models": {"m": {"path": demo / "resnet-paddle", "inputs": PICTURE, "replicas": 1}}})
 
@@ -252,6 +254,7 @@ _LIST = "import importlib.metadata as m; print(*(f'{d.name}=={d.version}' for d 
 
 
 @pytest.mark.parametrize("minor", [10, OWN + 1])
+@pytest.mark.soak
 def test_the_documented_call_from_another_python(serve, demo, photo, minor, tmp_path):
     create = ("venv", "--quiet", "--no-project", "--python", f"3.{minor}", str(tmp_path / "venv"))
     assert asyncio.run(interpreters.run_uv(tmp_path, *create))

@@ -55,6 +55,7 @@ def traffic(gateway, name, connections=32):
             worker.result()
 
 
+@pytest.mark.soak
 def test_50_swaps_under_32_connections_fail_nothing_and_leave_nothing(serve, tmp_path):
     write_model(tmp_path / "m/1/model.py", 10)
     server = {"admin_keys": ["admin"], "watch": False}
@@ -157,6 +158,7 @@ def test_management_is_off_without_an_admin_key_and_knows_only_the_config(serve)
     assert factor(gateway) == 2
 
 
+@pytest.mark.soak
 def test_50_models_in_a_folder_serve_under_a_budget_that_fits_5(serve, tmp_path):
     for number in range(50):
         write_model(tmp_path / f"zoo/m{number}/model.py", number)

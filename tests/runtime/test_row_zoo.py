@@ -106,6 +106,7 @@ def test_in_paddle(paddle_python, tmp_path, pir, names):
     assert "through the operator" in found["centred"]["reason"]
 
 
+@pytest.mark.soak
 def test_in_oneflow(oneflow_python, tmp_path):
     entry = {"path": f"{MODELS}/row_zoo.py:build", "backend": "oneflow"}
     models = {
@@ -116,7 +117,7 @@ def test_in_oneflow(oneflow_python, tmp_path):
     assert_sorted(verdicts(tmp_path, models), MIXING)
 
 
-@pytest.mark.parametrize("backend", ["onnx", "openvino"])
+@pytest.mark.parametrize("backend", ["onnx", pytest.param("openvino", marks=pytest.mark.soak)])
 def test_in_onnx(tmp_path, backend):
     for name, text in {**ONNX_MIXING, **ONNX_SOUND}.items():
         save_onnx(tmp_path / f"{name}.onnx", *[text] if isinstance(text, str) else text, **CONSTANTS)

@@ -130,6 +130,7 @@ def test_a_gateway_killed_midway_takes_its_helper_along_and_the_next_starts_afre
     succeeds(check())
 
 
+@pytest.mark.soak
 def test_two_gateways_at_once_share_one(check, source):
     both = [check(), check()]
     assert source.begun.wait(300)

@@ -58,6 +58,7 @@ async def send(gateway, numbers):
 
 
 @pytest.mark.timeout(3600)
+@pytest.mark.soak
 def test_the_gateway_grows_under_10_mb(serve):
     echo = plain("echo", ["batch", "n"], "int32", batch=True, replicas=1)
     gateway = serve({"models": {"echo": echo}, "routes": {"route": {"split": {"echo": 1}}}})

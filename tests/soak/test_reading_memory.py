@@ -16,6 +16,7 @@ CONSTANT = 48 << 20
 
 @pytest.mark.timeout(1800)
 @pytest.mark.parametrize("size", [25 << 20, 250 << 20] if LONG else [12 << 20])
+@pytest.mark.soak
 def test_each_format_under_a_memory_cap(size):
     command = [sys.executable, "-m", "support.large_bodies", str(size)]
     results = list(map(json.loads, subprocess.check_output(command, cwd=ROOT / "tests").splitlines()))

@@ -9,9 +9,9 @@ import oneflow as flow
 import onnx
 from oneflow_onnx.oneflow2onnx.util import export_onnx_model
 
-from tensorgate.runner import LoadError, ModelSource, Signature, sample_tensors
+from tensorgate.runner import LoadError, ModelSource, Signature, caller, sample_tensors
 from tensorgate_oneflow import guards, tensors
-from tensorgate_oneflow.modules import build_module, caller
+from tensorgate_oneflow.modules import build_module
 from tensorgate_oneflow.runner import kind_of, with_script_arguments
 
 # The exporter writes its batch size into each reshape. No layer is likely to have this size by chance.

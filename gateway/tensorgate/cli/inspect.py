@@ -1,6 +1,7 @@
 """`tensorgate inspect`."""
 
 import sys
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -30,8 +31,10 @@ def run_inspect(target: str, weights: str | None) -> None:
         "path": target,
         **({"weights": weights} if weights else {}),
     }
-    for side, specs in (("inputs", inputs), ("outputs", status.contract.outputs)):
+    outputs = {name: replace(spec, columns=None) for name, spec in status.contract.outputs.items()}
+    for side, specs in (("inputs", inputs), ("outputs", outputs)):
         entry[side] = {name: _tensor_entry(name, spec) for name, spec in specs.items()}
+    entry |= status.running.inferred
     click.echo("# A config to start from. Rename an input or output by changing its key.")
     yaml = YAML()
     yaml.default_flow_style = None

@@ -12,7 +12,7 @@ from tensorgate.config.document import ConfigError, Document
 from tensorgate.config.references import reference_faults
 from tensorgate.config.schema import RESERVED_NAMES, Config
 from tensorgate.config.templates import with_templates
-from tensorgate.fields import split_attribute
+from tensorgate.fields import HUB_PREFIX, split_attribute
 from tensorgate.locations import ARCHIVE_SUFFIX
 from tensorgate.registry import Registry
 
@@ -22,9 +22,10 @@ def read_target(target: str, weights: str | None = None) -> Document:
     if Path(target).suffix.lower() in (".yaml", ".yml"):
         return Document.read(Path(target))
     path = Path(split_attribute(target)[0].rpartition("://")[2]).absolute()
-    name = _model_name(
-        path.resolve().name if path.is_dir() else Path(ARCHIVE_SUFFIX.sub(".x", path.name)).stem
-    )
+    name = path.resolve().name if path.is_dir() else Path(ARCHIVE_SUFFIX.sub(".x", path.name)).stem
+    if repository := re.fullmatch(rf"{HUB_PREFIX}[^/]+/([^/@]+)(@[^/]+)?/?", target):
+        name = repository[1]
+    name = _model_name(name)
     return Document("", Path.cwd(), {"models": {name: {"path": target, "weights": weights}}})
 
 

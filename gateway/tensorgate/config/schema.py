@@ -105,9 +105,9 @@ class EnvironmentConfig(Section):
 
 class ModelConfig(Section):
     path: Location
-    """A folder, a file, an archive, `file.py:name` or `hf://owner/repo/file`."""
+    """A folder, a file, an archive, `file.py:name`, `hf://owner/repo` or a file in one."""
     backend: Annotated[str, lowercase] | None = None
-    """paddle, oneflow, onnx, openvino, python or a plugin's; by default, from the files."""
+    """A name that `tensorgate backends` lists; by default, from the files."""
     weights: Location | None = None
     """A weights file or a checkpoint folder, where `path` is code."""
     inputs: dict[str, InputConfig] = {}

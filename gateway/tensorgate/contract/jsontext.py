@@ -82,6 +82,16 @@ def parse_numbers(text: bytes, exact: bool) -> Array:
     return _flatten(_parse(text), exact)
 
 
+def read_member(text: bytes, key: str) -> str | None:
+    """Returns a string that a JSON object has under `key`, or None, without building the rest of it."""
+    try:
+        document = _parse(text)
+    except PARSE_ERRORS:
+        document = parse_json(text, exact=False)
+    found = document.get(key) if isinstance(document, simdjson.Object | dict) else None
+    return found if isinstance(found, str) else None
+
+
 def _parse(text: bytes) -> Any:
     return (_parser if len(text) <= _MAX_SHARED_PARSER_BYTES else simdjson.Parser()).parse(text)
 

@@ -19,6 +19,13 @@ class Page(Record):
     is_pdf: bool
 
 
+@dataclass(frozen=True)
+class TokenIds:
+    """Texts that a client has tokenized, as the value of a text input."""
+
+    rows: list[list[int]]
+
+
 @dataclass(slots=True)
 class Value:
     """One input as the client sent it, with whatever the client said about it."""

@@ -6,6 +6,7 @@ import csv
 import io
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -46,7 +47,8 @@ class Table:
 
 def read_rows(data: bytes, spec: TensorSpec, notes: list[Note]) -> Any:
     """Reads a CSV file in the one way that fits `spec`: `1,5;2,5` is two decimals, or two rows."""
-    tables = read_tables(data, spec.dtype, partial(_pick_named, spec.columns) if spec.columns else None)
+    pick = partial(_pick_named, spec.columns) if spec.columns else None
+    tables = read_tables(data, spec.dtype, pick, spec.takes_missing)
     shapes = [(len(table.rows), len(table.rows[0])) for table in tables]
     fitting = [table for table, shape in zip(tables, shapes, strict=True) if _fits(spec, shape)] or tables[:1]
     if len(fitting) > 1:
@@ -58,9 +60,11 @@ def read_rows(data: bytes, spec: TensorSpec, notes: list[Note]) -> Any:
 
 def find_columns(names: Sequence[str], header: list[str]) -> list[int]:
     titles = [title.lower() for title in header]
-    for name in (name for name in names if titles.count(name.lower()) != 1):
+    exact, folded = Counter(header), Counter(titles)
+    places = {title: at for at, title in enumerate(header)}
+    for name in (name for name in names if exact[name] != 1 and folded[name.lower()] != 1):
         raise BadValue(f"the header must have the column '{name}' once")
-    return [titles.index(name.lower()) for name in names]
+    return [places[name] if exact[name] else titles.index(name.lower()) for name in names]
 
 
 def _pick_named(columns: Sequence[str], header: list[str]) -> tuple[list[int], list[int]]:
@@ -74,7 +78,9 @@ def _fits(spec: TensorSpec, shape: tuple[int, int]) -> bool:
         return False
 
 
-def read_tables(data: bytes, dtype: str, pick: Pick | None = None) -> list[Table]:
+def read_tables(
+    data: bytes, dtype: str, pick: Pick | None = None, takes_missing: bool = False
+) -> list[Table]:
     """Returns every way to read the file as numbers that are bound for `dtype`."""
     text = _Text(data)
     if re.search(r"[\0-\x08]", text.start):
@@ -90,7 +96,9 @@ def read_tables(data: bytes, dtype: str, pick: Pick | None = None) -> list[Table
         try:
             with text.open() as file:
                 file.read(stated.end() if stated else 0)
-                tables.append(_read(file, separator, Storage.for_dtype(len(data), dtype), pick))
+                tables.append(
+                    _read(file, separator, Storage.for_dtype(len(data), dtype), pick, takes_missing)
+                )
         except BadInput as error:
             errors.append(error.with_traceback(None))
     if {";", ","} <= text.marks:
@@ -176,7 +184,9 @@ def _blocks(file: io.TextIOWrapper, separator: str) -> Iterator[Lines]:
         yield lines
 
 
-def _read(file: io.TextIOWrapper, separator: str, storage: Storage, pick: Pick | None) -> Table:
+def _read(
+    file: io.TextIOWrapper, separator: str, storage: Storage, pick: Pick | None, takes_missing: bool
+) -> Table:
     blocks = _blocks(file, separator)
     if not (lines := next(blocks, None)):
         raise BadShape("has no rows")
@@ -202,7 +212,7 @@ def _read(file: io.TextIOWrapper, separator: str, storage: Storage, pick: Pick |
         if numeric is not everything:
             lines = {number: [cells[at] for at in numeric] for number, cells in lines.items()}
         if numeric:
-            rows.extend(_numbers(commas.as_points(lines), [start + at + 1 for at in numeric]))
+            rows.extend(_numbers(commas.as_points(lines), [start + at + 1 for at in numeric], takes_missing))
         lines = next(blocks, None)
     commas.check()
     how = f"values parted by {_SEPARATORS.get(separator, repr(separator))}"
@@ -261,7 +271,14 @@ def _is_header(cells: list[str]) -> bool:
     return not has_numbers and not all(_MISSING.fullmatch(cell.strip()) for cell in cells)
 
 
-def _numbers(rows: Lines, places: list[int]) -> Any:
+def _read_feature(cell: str) -> Any:
+    """Reads a cell as pandas does, for a model that takes missing values."""
+    if (word := cell.strip().lower()) in ("true", "false"):
+        return int(word == "true")
+    return "NaN" if _MISSING.fullmatch(cell.strip()) else read_number(cell)
+
+
+def _numbers(rows: Lines, places: list[int], takes_missing: bool) -> Any:
     """Parses cells as numbers. `places` are their columns in the file, for an error to name."""
     joined = ",".join(map(",".join, rows.values()))
     if "[" not in joined:
@@ -271,7 +288,7 @@ def _numbers(rows: Lines, places: list[int]) -> Any:
             pass  # JSON has no .5, 007 or nan
     numbers = []
     for line, cells in rows.items():
-        numbers.append(list(map(read_number, cells)))
+        numbers.append(list(map(_read_feature if takes_missing else read_number, cells)))
         if None in numbers[-1]:
             column = numbers[-1].index(None)
             found = (

@@ -1,10 +1,12 @@
-"""A CSV file for a model with several inputs. Its header says which column is which input's."""
+"""Tables whose columns are found by name: JSON records, and a CSV file for a model with several inputs."""
 
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from difflib import get_close_matches
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from tensorgate.errors import BadRequest, BadValue, MissingInput, UnknownInput, 
 from tensorgate.interface.inputs import TensorInput
 from tensorgate.interface.interface import Interface
 from tensorgate.tensors.dtypes import Array, objects
+from tensorgate.tensors.spec import TensorSpec
 
 _NO_TABLE = re.compile(rb"%b|(\xef\xbb\xbf)?\s*\[" % npy.MAGIC)
 
@@ -37,7 +40,8 @@ def read_columns(body: bytes, interface: Interface) -> dict[str, Value]:
     ):
         raise BadRequest(several)
     try:
-        table = read_tables(body, "int64" if interface.takes_integers else "float64", pick)[0]
+        takes_missing = all(spec.takes_missing for spec in interface.tensors.values())
+        table = read_tables(body, "int64" if interface.takes_integers else "float64", pick, takes_missing)[0]
     except BadValue:
         if places:
             raise
@@ -58,10 +62,56 @@ def read_columns(body: bytes, interface: Interface) -> dict[str, Value]:
     return values
 
 
+def are_records(sent: Any, interface: Interface) -> bool:
+    """Whether JSON `inputs` are a table's rows, as one object or a list, and not the inputs by name."""
+    specs = [interface.inputs[name].tensors[0] for name in interface.required]
+    has_columns = any(spec.columns for spec in specs)
+    is_table = any(spec.takes_missing for spec in specs)
+    if isinstance(sent, list):
+        is_named = bool(sent) and isinstance(sent[0], dict) and sent[0].keys() != {"b64"}
+        return is_named and (is_table or (has_columns and not any(map(interface.accepts, sent[0]))))
+    if not isinstance(sent, dict) or any(
+        isinstance(value, list | dict | np.ndarray) for value in sent.values()
+    ):
+        return False
+    if has_columns:
+        return not any(interface.accepts(key) or key in ("data", "b64") for key in sent) and bool(sent)
+    return is_table and len(specs) > 1
+
+
+def read_records(sent: Any, interface: Interface) -> dict[str, Value]:
+    """Reads each input from the keys with its name, or with the names in its `columns`."""
+    records = sent if isinstance(sent, list) else [sent]
+    if not all(isinstance(record, dict) for record in records):
+        raise BadRequest("every record must be an object")
+    header = list(dict.fromkeys(key for record in records for key in record))
+    values = {}
+    for name, places in _places(header, interface).items():
+        spec, keys = interface.inputs[name].tensors[0], [header[at] for at in places]
+        rows = [[_cell(record, key, spec) for key in keys] for record in records]
+        values[name] = Value([row[0] for row in rows] if len(keys) == 1 else rows, by_row=True)
+    return values
+
+
+def _cell(record: dict[str, Any], key: str, spec: TensorSpec) -> Any:
+    if key not in record:
+        raise MissingInput(f"a record has no {quote(key)}" + "; write null for no value" * spec.takes_missing)
+    value = record[key]
+    if value is None and spec.takes_missing:
+        return "" if spec.dtype == "bytes" else "NaN"
+    return int(value) if isinstance(value, bool) and spec.takes_missing and spec.dtype != "bytes" else value
+
+
 def _places(header: list[str], interface: Interface) -> dict[str, list[int]]:
     titles, places = [title.lower() for title in header], {}
+    twins = {name for name, count in Counter(map(str.lower, interface.inputs)).items() if count > 1}
     for name, entry in interface.inputs.items():
-        if own := [at for at, title in enumerate(titles) if title == name.lower()]:
+        exact = [at for at, title in enumerate(header) if title == name]
+        if (
+            own := exact
+            if name.lower() in twins
+            else [at for at, t in enumerate(titles) if t == name.lower()]
+        ):
             places[name] = own
         elif isinstance(entry, TensorInput) and (columns := entry.sent.columns):
             places[name] = find_columns(columns, header)

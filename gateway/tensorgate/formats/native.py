@@ -9,7 +9,7 @@ from typing import Any
 from tensorgate.contract import npy
 from tensorgate.contract.request import Request, Value
 from tensorgate.errors import BadRequest, GatewayError, quote
-from tensorgate.formats.columns import read_columns
+from tensorgate.formats.columns import are_records, read_columns, read_records
 from tensorgate.formats.containers import read_multipart, read_npz
 from tensorgate.formats.json_values import (
     VALUE_OPTIONS,
@@ -86,14 +86,16 @@ def _read_json(body: bytes, stated: dict[str, Any], interface: Interface) -> Req
     if "inputs" not in document:
         raise BadRequest(_SHAPE_OF_BODY)
     inputs, outputs = document["inputs"], document.get("outputs")
+    if outputs is not None and not (isinstance(outputs, list) and all(isinstance(x, str) for x in outputs)):
+        raise BadRequest("`outputs` must be a list of names")
+    if are_records(inputs, interface):
+        return Request(read_records(inputs, interface), outputs, parameters=parameters_in(document))
     if (
         not isinstance(inputs, dict)
         or any(key in inputs and not interface.accepts(key) for key in ("data", "b64"))
         or is_lone_object(inputs, interface)
     ):
         inputs = {interface.only_input(): inputs}
-    if outputs is not None and not (isinstance(outputs, list) and all(isinstance(x, str) for x in outputs)):
-        raise BadRequest("`outputs` must be a list of names")
     values = {}
     for name, sent in inputs.items():
         if name in interface.json_inputs:

@@ -7,6 +7,7 @@ from typing import Any
 
 from tensorgate.contract.request import Request, Value
 from tensorgate.errors import BadRequest, quote, suggest
+from tensorgate.formats.columns import are_records, read_records
 from tensorgate.formats.json_values import is_lone_object, only_array, parameters_in, with_bytes
 from tensorgate.interface.interface import Interface
 
@@ -24,6 +25,8 @@ def read_predict(body: bytes, options: Mapping[str, str], interface: Interface) 
         raise BadRequest("a model has one signature here, which is named serving_default")
     by_row = "instances" in document
     sent = document["instances" if by_row else "inputs"]
+    if are_records(sent, interface):
+        return Request(read_records(sent, interface), None, None, by_row, parameters_in(document))
     if by_row and isinstance(sent, list) and sent and _is_named(sent[0], interface):
         if not all(isinstance(row, dict) and row.keys() == sent[0].keys() for row in sent):
             raise BadRequest("every instance must name the same inputs")

@@ -64,7 +64,7 @@ def _output_json(spec: TensorSpec) -> dict[str, Any]:
 
 
 def tensor_json(spec: TensorSpec) -> dict[str, Any]:
-    known = {"layout": spec.layout, "range": spec.range, "ragged": spec.ragged}
+    known = {"layout": spec.layout, "range": spec.range, "ragged": spec.ragged, "columns": spec.columns}
     return {
         "dtype": "json" if spec.is_json else spec.dtype,
         "shape": spec.shape,

@@ -33,6 +33,8 @@ class Input(ABC):
     steps: Sequence[Step] = ()
     sides: tuple[str, ...] = ()
     """What else it can tell the outputs' steps about each row."""
+    needed: Sequence[str] = ()
+    """The sides that are used, so that it can skip a costly one."""
 
     def findings(self) -> list[str]:
         """Returns what the operator should know about this input."""
@@ -110,6 +112,9 @@ class TensorInput(Input):
         shape = [dim if isinstance(dim, int) else free.get(axis, 32) for axis, dim in enumerate(spec.shape)]
         if math.prod(shape) > _MAX_EXAMPLE_VALUES:
             return None
+        if spec.choices:
+            made = sample_tensors([spec])[spec.name].tolist()
+            return [text.decode() for text in made] if spec.dtype == "bytes" else made
         low, high = spec.range or (0, 0)
         item = min(max(0, low), high)
         filler = {"bytes": "text", "bool": False}.get(

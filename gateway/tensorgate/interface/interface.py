@@ -42,7 +42,11 @@ from tensorgate.tensors.dtypes import Array, Tensors, count_rows, is_ragged, obj
 from tensorgate.tensors.samples import filled, infer_specs, sample_tensors
 from tensorgate.tensors.spec import ANY_RANK, BATCH, Signature, TensorSpec
 
-_GIVEN_BY = {"@frame": "image", "@mask": "text"}
+TOKEN_COUNT = "token_count"
+"""The output that a model with one text input gives on request."""
+
+_PLAIN_TEXT = "text (without pairs or a prefix)"
+_GIVEN_BY = {"@frame": "image", "@mask": "text", "@text": _PLAIN_TEXT, "@offsets": _PLAIN_TEXT}
 
 
 @dataclass(frozen=True)
@@ -80,10 +84,14 @@ class Interface:
 
         texts = [entry for entry in self.inputs.values() if isinstance(entry, TextInput)]
         self._flags = {"truncated" if len(texts) == 1 else f"{e.name}_truncated": e.truncated for e in texts}
+        if len(texts) == 1 and TOKEN_COUNT not in (source.name for source in self.sources):
+            self._flags[TOKEN_COUNT] = texts[0].count
         closing = [step for source in self.sources for step in source.chain.steps]
         opening = [step for entry in self.inputs.values() for step in entry.steps]
         self.sides = [*self._needed_sides(), *self._flags.values()]
         """What inputs make beside the model's tensors, for the outputs."""
+        for entry in texts:
+            entry.needed = self.sides
         reads = [name for step in closing for name in step.reads]
         self.output_tensors = list(dict.fromkeys([*(source.tensor.name for source in self.sources), *reads]))
         self.step_classes = {
@@ -334,6 +342,8 @@ class Interface:
         for entry in self.inputs.values():
             entry.try_out()
         replies = {name: TensorSpec(name, "bool", (BATCH,)) for name in self._flags}
+        if TOKEN_COUNT in replies:
+            replies[TOKEN_COUNT] = TensorSpec(TOKEN_COUNT, "int64", (BATCH,), optional=True)
         origins: dict[str, str] = {}
         entries = dict(self.spec.outputs)
         for source in self.sources:

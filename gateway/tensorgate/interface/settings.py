@@ -141,7 +141,13 @@ class TextConfig(Section):
     max_length: Count | None = None
     """Where to cut when there is no `length`; 512 by default."""
     lowercase: bool | None = None
-    """For a vocab.txt; by default, if it has no capitals."""
+    """By default as a tokenizer.json says, or if a vocab.txt has no capitals."""
+    strip_accents: bool | None = None
+    """For a BERT tokenizer; by default, if it lowercases."""
+    prefix: str = ""
+    """What is put before each text, such as `query: `."""
+    pad_id: Annotated[int, Field(ge=0)] | None = None
+    """The id that fills a short text; by default the tokenizer's."""
     template: str | None = None
     """The special tokens around a text, such as `[CLS] $A [SEP]`."""
     pairs: bool = False
@@ -161,6 +167,12 @@ class TextConfig(Section):
         if is_name and info.context and not (info.context["base"] / name).exists():
             return f"{HUB_PREFIX}{name}/tokenizer.json|vocab.txt"
         return value
+
+    @model_validator(mode="after")
+    def _prefix_of_one_text(self) -> TextConfig:
+        if self.prefix and self.pairs:
+            raise ValueError("pairs take no `prefix`")
+        return self
 
 
 class TensorConfig(Section):

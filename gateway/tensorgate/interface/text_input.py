@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,18 +12,21 @@ import numpy as np
 
 from tensorgate.contract.normalize import check_values, normalize
 from tensorgate.contract.notes import Note
-from tensorgate.contract.request import Value
+from tensorgate.contract.request import TokenIds, Value
 from tensorgate.contract.textfiles import decode_text
 from tensorgate.errors import BadValue, Key, LoadError, TooLarge
 from tensorgate.interface.description import InputDescription
 from tensorgate.interface.inputs import Input
 from tensorgate.interface.settings import TextConfig
-from tensorgate.limits import MAX_TEXT_BYTES, MAX_TEXTS
-from tensorgate.tensors.dtypes import Array, Tensors
+from tensorgate.limits import MAX_TEXT_BYTES, MAX_TEXTS, check_count
+from tensorgate.tensors.dtypes import Array, Tensors, objects
 from tensorgate.tensors.spec import BATCH, TensorSpec, show_shape
 
 if TYPE_CHECKING:
+    from tensorgate.interface.offsets import Offsets
     from tensorgate.interface.tokens import Tokens
+
+Rows = Sequence[Sequence[int]]
 
 USUAL_NAMES = {
     "ids": ("input_ids", "src_ids", "token_ids", "ids"),
@@ -43,7 +47,10 @@ class TextInput(Input):
         self.name = name
         self.tensors = tuple(feeds.values())
         self.truncated = f"@truncated:{name}"
-        self.sides = ("@mask", self.truncated)
+        self.count = f"@count:{name}"
+        self.sides = ("@mask", self.truncated, self.count)
+        if not (config.pairs or config.prefix):
+            self.sides += ("@text", "@offsets")
         self._feeds = feeds
         self._config = config
         self._key = (*key, "text")
@@ -63,22 +70,55 @@ class TextInput(Input):
 
         return Tokens(self._config, self._max_length)
 
+    @cached_property
+    def _offsets(self) -> Offsets:
+        from tensorgate.interface.offsets import Offsets
+
+        return Offsets(self._tokens)
+
     def prepare(self, value: Value, notes: list[Note], parameters: Mapping[str, Any] = {}) -> Tensors:
+        if isinstance(value.data, TokenIds):
+            check_count(len(value.data.rows), "texts", MAX_TEXTS)
+            if self._config.prefix or {"@offsets", "@text"} & {*self.needed}:
+                raise BadValue("this model takes text, and no token ids")
+            rows, cut = zip(*map(self._tokens.framed, value.data.rows), strict=True)
+            return self._padded(rows, None, cut, notes)
+        texts = self._texts(value)
+        prefix = self._config.prefix
+        encodings, cuts = self._tokens.encode([prefix + text for text in texts] if prefix else texts)
+        ids = [encoding.ids for encoding in encodings]
+        tensors = self._padded(ids, [encoding.type_ids for encoding in encodings], cuts, notes)
+        if "@offsets" in self.needed:
+            tensors["@offsets"] = self._locate(texts, ids, tensors["@mask"].shape)
+        if "@text" in self.needed:
+            tensors["@text"] = objects([text.encode() for text in texts])
+        return tensors
+
+    def _texts(self, value: Value) -> list[Any]:
         files = normalize(self._sent, _as_batch(value, self._config.pairs), [])
         if len(files) > MAX_TEXTS or max(map(len, files.flat)) > MAX_TEXT_BYTES:
             raise TooLarge(f"the limit is {MAX_TEXTS} texts of {MAX_TEXT_BYTES >> 20} MiB each")
         try:
-            texts = [tuple(map(decode_text, row)) if files.ndim == 2 else decode_text(row) for row in files]
+            return [tuple(map(decode_text, row)) if files.ndim == 2 else decode_text(row) for row in files]
         except UnicodeDecodeError:
             raise BadValue("the text is not UTF-8") from None
-        encodings, cut = self._tokens.encode(texts)
-        lengths = np.array([len(encoding.ids) for encoding in encodings])
+
+    def _locate(self, texts: list[str], ids: list[list[int]], shape: tuple[int, ...]) -> Array:
+        before, after = map(len, self._tokens.frame)
+        offsets = np.full((*shape, 2), -1, np.int32)
+        for row, (text, own) in enumerate(zip(texts, ids, strict=True)):
+            if spans := self._offsets.of(text, own[before : len(own) - after]):
+                offsets[row, before : before + len(spans)] = spans
+        return offsets
+
+    def _padded(self, rows: Rows, type_ids: Rows | None, cut: Sequence[bool], notes: list[Note]) -> Tensors:
+        lengths = np.array(list(map(len, rows)))
         step = _LENGTH_STEP if "mask" in self._feeds else 1
         length = self._length or min(-(-max(int(lengths.max()), 1) // step) * step, self._max_length)
         mask = np.arange(length) < lengths[:, np.newaxis]
         ids, segments = np.full(mask.shape, self._tokens.pad_id), np.zeros(mask.shape, np.int64)
-        ids[mask] = [token for encoding in encodings for token in encoding.ids]
-        segments[mask] = [segment for encoding in encodings for segment in encoding.type_ids]
+        ids[mask] = list(chain.from_iterable(rows))
+        segments[mask] = list(chain.from_iterable(type_ids)) if type_ids else 0
         first = self._tokens.first_position  # such models give padding the position before it
         positions = np.where(mask, first + np.arange(length), max(first - 1, 0))
         made = {"ids": ids, "segments": segments, "positions": positions, "mask": mask}
@@ -87,13 +127,20 @@ class TextInput(Input):
         cut_short = Note(f"{padded}; cut to {limit} tokens", ["tokenize", "truncate"])
         notes.append(cut_short if any(cut) else Note(padded, ["tokenize"]))
         tensors = {spec.name: _shaped(spec, made[role]) for role, spec in self._feeds.items()}
-        return {**tensors, "@mask": mask, self.truncated: truncated}
+        return {**tensors, "@mask": mask, self.truncated: truncated, self.count: lengths}
 
     def complete_raw(self, tensors: Tensors) -> Tensors:
         shape = tensors[self._feeds["ids"].name].shape[:2]
         sent = tensors.get(self._feeds["mask"].name) if "mask" in self._feeds else None
         mask = np.ones(shape, bool) if sent is None else sent.reshape(sent.shape[:2]) != 0
-        return {"@mask": mask, self.truncated: np.zeros(shape[:1], bool)}
+        places = np.add.outer(np.arange(shape[1]), [0, 1]).astype(np.int32)  # with no text, they count tokens
+        return {
+            "@mask": mask,
+            "@text": objects([b""] * shape[0]),
+            "@offsets": np.where(mask[..., np.newaxis], places, np.int32(-1)),
+            self.truncated: np.zeros(shape[:1], bool),
+            self.count: mask.sum(1),
+        }
 
     def try_out(self) -> None:
         try:

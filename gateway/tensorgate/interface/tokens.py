@@ -5,15 +5,31 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tokenizers import Encoding, Tokenizer, Truncation, models, normalizers, pre_tokenizers, processors
+from tokenizers import (
+    Encoding,
+    Tokenizer,
+    Truncation,
+    decoders,
+    models,
+    normalizers,
+    pre_tokenizers,
+    processors,
+)
 
 from tensorgate.contract.textfiles import read_text
+from tensorgate.errors import BadValue
 from tensorgate.interface.settings import TextConfig
 
 _BERT_SPECIALS = 2
+_ROOMY = 64
+_FOREIGN_IDS = (
+    "these token ids are not from this model's tokenizer; send the text, "
+    "as LangChain does with check_embedding_ctx_length=False"
+)
 
 
 class Tokens:
@@ -26,6 +42,8 @@ class Tokens:
         else:
             tokenizer = _word_pieces(path, config.lowercase)
             template = template or "[CLS] $A [SEP]" + " $B:1 [SEP]:1" * config.pairs
+        _set_case(tokenizer, config)
+        self.tokenizer = tokenizer
         self._compiled = tokenizer.compile()
         self.limit = max_length
         if template:
@@ -38,7 +56,7 @@ class Tokens:
         self.count = self._compiled.get_vocab_size()
         pads = map(self._compiled.token_to_id, ("[PAD]", "<pad>"))
         stated = tokenizer.padding.pad_id if tokenizer.padding else None
-        self.pad_id = next((found for found in (stated, *pads) if found is not None), 0)
+        self.pad_id = next((found for found in (config.pad_id, stated, *pads) if found is not None), 0)
         # RoBERTa, XLM-R, MPNet and their kin keep the positions up to the pad id for padding.
         is_roberta = (
             self._compiled.token_to_id("<pad>") == 1 and self._compiled.token_to_id("<s>") is not None
@@ -64,9 +82,58 @@ class Tokens:
             next(shorter) if cut else found for found, cut in zip(encodings, truncated, strict=True)
         ], truncated
 
+    def pieces(self, text: str) -> list[int]:
+        """Returns the ids of a text's own tokens, with no special ones around them and no limit."""
+        (found,) = self._compiled.encode_batch(
+            [text], add_special_tokens=False, encode_special_tokens=True, padding=None, truncation=None
+        )
+        return list(found.ids)
+
+    @cached_property
+    def frame(self) -> tuple[list[int], list[int]]:
+        """The special tokens before and after a text."""
+        inner, whole = self.pieces("a"), list(self._encode(["a"], _ROOMY)[0].ids)
+        start = next(at for at in range(len(whole)) if whole[at : at + len(inner)] == inner)
+        return whole[:start], whole[start + len(inner) :]
+
+    def framed(self, ids: list[int]) -> tuple[list[int], bool]:
+        """Returns a client's ids with the special tokens and within the limit, and whether they were cut."""
+        before, after = self.frame
+        if not all(0 <= token < self.count for token in ids):
+            raise BadValue(_FOREIGN_IDS)
+        if (before or after) and ids[: len(before)] == before and ids[len(ids) - len(after) :] == after:
+            ids = ids[len(before) : len(ids) - len(after)]
+        elif not self._could_be_ours(ids):
+            raise BadValue(_FOREIGN_IDS)
+        room = self.limit - len(before) - len(after)
+        return [*before, *ids[:room], *after], len(ids) > room
+
+    def _could_be_ours(self, ids: list[int]) -> bool:
+        """Whether their text gives these ids again. Another vocabulary's ids seldom do."""
+        special = self._compiled.get_added_tokens_decoder()
+        known = [token for token in ids if token not in special]
+        return self.pieces(self._compiled.decode(known)) == known
+
+    def spelling(self, token: int) -> str:
+        return self._compiled.id_to_token(token) or ""
+
     def _encode(self, texts: Sequence[Any], length: int) -> list[Encoding]:
         rule = Truncation(length)
         return self._compiled.encode_batch(texts, encode_special_tokens=True, padding=None, truncation=rule)
+
+
+def _set_case(tokenizer: Tokenizer, config: TextConfig) -> None:
+    if isinstance(own := tokenizer.normalizer, normalizers.BertNormalizer):
+        tokenizer.normalizer = normalizers.BertNormalizer(
+            own.clean_text,
+            own.handle_chinese_chars,
+            own.strip_accents if config.strip_accents is None else config.strip_accents,
+            own.lowercase if config.lowercase is None else config.lowercase,
+        )
+    elif config.strip_accents is not None:
+        raise ValueError("only a BERT tokenizer takes `strip_accents`")
+    elif config.lowercase:
+        tokenizer.normalizer = normalizers.Sequence([normalizers.Lowercase(), *filter(None, [own])])
 
 
 def _without_special_pieces(text: str) -> str:
@@ -97,4 +164,5 @@ def _word_pieces(path: Path, lowercase: bool | None) -> Tokenizer:
     tokenizer = Tokenizer(models.WordPiece({word: index for index, word in enumerate(words)}))
     tokenizer.normalizer = normalizers.BertNormalizer(lowercase=lowercase)
     tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer.decoder = decoders.WordPiece()
     return tokenizer

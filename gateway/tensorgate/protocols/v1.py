@@ -53,7 +53,10 @@ def routes(gateway: Gateway) -> list[Route]:
         return json_response({"status": "alive"})
 
     async def models(request: HttpRequest) -> Response:
-        return json_response({"models": list(gateway.endpoints)})
+        """Lists the names as KServe does and, under other keys, as OpenAI does."""
+        names = list(gateway.endpoints)
+        data = [{"id": name, "object": "model", "created": 0, "owned_by": "tensorgate"} for name in names]
+        return json_response({"models": names, "object": "list", "data": data})
 
     async def status(request: HttpRequest) -> Response:
         endpoint = gateway.find(**request.path_params)

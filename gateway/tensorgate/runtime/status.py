@@ -1,7 +1,7 @@
 """What an endpoint says about itself. `GET /models` shows it as JSON."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, Required, TypedDict
 
 from tensorgate.errors import without_paths
@@ -49,6 +49,8 @@ class Running:
     queued: int
     notes: Sequence[str]
     statistics: ModelStats
+    inferred: Mapping[str, Any]
+    """The config that its own files gave. It has paths, so clients do not see it."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,8 @@ class EndpointStatus:
         fields = {key: value for key, value in vars(self).items() if value is not None}
         fields |= fields.pop("details")
         fields |= fields.pop("contract").as_json() if self.contract else {}
-        fields |= asdict(fields.pop("running")) if self.running else {}
+        fields |= asdict(replace(fields.pop("running"), inferred={})) if self.running else {}
+        fields.pop("inferred", None)
         return fields
 
 

@@ -13,7 +13,7 @@ from tensorgate.fields import Section
 from tensorgate.tensors.dtypes import Array, objects
 
 Place = Literal["picture", "input", "output"]
-Side = Literal["@frame", "@mask"]
+Side = Literal["@frame", "@mask", "@text", "@offsets"]
 
 
 class Frame(NamedTuple):
@@ -55,7 +55,11 @@ class Context:
     frame: Frame = Frame(0, 0)  # noqa: RUF009
     """For a picture's steps. One that moves pixels says so with `moved`."""
     sides: Mapping[str, Array] = field(default_factory=dict)
-    """For an output's steps, what they list in `needs`: a `Frame` or a text's mask for each row."""
+    """For an output's steps, what they list in `needs`, for each row.
+
+    That is a `Frame`, or a text's mask, the text in UTF-8, or each token's start and end in its characters.
+    Padding and special tokens start at -1.
+    """
     outputs: Mapping[str, Array] = field(default_factory=dict)
     """For an output's steps, the model's other tensors that they list in `reads`."""
     rows: int = 0

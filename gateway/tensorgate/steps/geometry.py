@@ -139,10 +139,12 @@ class Crop(Step):
     """[height, width], or one number for both."""
     at: tuple[NonNegativeInt, NonNegativeInt] | None = None
     """[top, left]."""
+    round: Annotated[Literal["nearest", "down"], lowercase] = "down"
+    """How half of an odd margin is rounded. torchvision takes the nearest even number."""
 
     def apply(self, array: Array, context: Context) -> Array:
         (height, width), (rows, columns) = array.shape[:2], self.size
-        top, left = self.at or ((height - rows) // 2, (width - columns) // 2)
+        top, left = self.at or map(_ROUNDINGS[self.round], ((height - rows) / 2, (width - columns) / 2))
         if min(top, left) < 0 or top + rows > height or left + columns > width:
             raise BadImage(f"the picture is {width}x{height}, too small for a crop of {columns}x{rows}")
         context.moved(shift=(-top, -left))

@@ -68,6 +68,13 @@ def _ragged(spec: TensorSpec, shape: list[int], depth: int, rng: np.random.Gener
 
 
 def _block(spec: TensorSpec, shape: list[int], rng: np.random.Generator) -> Array:
+    if spec.choices and spec.columns:
+        columns = [_block(replace(spec, columns=None, choices=own), shape[:-1], rng) for own in spec.choices]
+        return np.stack(columns, -1)
+    if spec.choices:
+        return cast(
+            rng.choice(np.array(spec.choices, object if spec.dtype == "bytes" else None), shape), spec.dtype
+        )
     if spec.dtype == "bytes":
         form = b'{"sample": %d}' if spec.is_json else b"sample %d"
         return objects([form % n for n in rng.integers(1000, size=math.prod(shape))]).reshape(shape)

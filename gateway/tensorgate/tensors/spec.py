@@ -33,7 +33,9 @@ class TensorSpec:
     empty_rows: bool = False
     """A ragged row may hold nothing. Any other tensor may have no rows."""
     columns: tuple[str, ...] | None = None
-    """The names by which a CSV file's header finds each value of a row."""
+    """The names by which a CSV file's header or a JSON record finds each value of a row, or its classes."""
+    takes_missing: bool = False
+    """An empty cell, or a record's null, is NaN or an empty text, and no fault."""
     picture: str | None = None
     """The colour space, where the model takes decoded pictures whatever the config says."""
     needed_by: tuple[str, ...] | None = None
@@ -56,6 +58,11 @@ class TensorSpec:
     """How many rows the model takes at a time, where the gateway has freed its batch axis."""
     typical: tuple[float, float] | None = None
     """The range for made-up values, where the model would fail on others, as on a picture's size of 0."""
+    choices: tuple[Any, ...] = ()
+    """What made-up values are drawn from, where the model would fail on others, as on unknown categories.
+
+    A tensor with `columns` has a tuple for each, which is empty where any value will do.
+    """
 
     @property
     def batch_axis(self) -> int | None:

@@ -209,6 +209,7 @@ class ModelVersion(Endpoint):
             dispatcher.queued,
             loaded.notes,
             dispatcher.runner.stats,
+            loaded.inferred,
         )
         return replace(self._last_known, state=self.state, error=first_line(pool.failure), running=running)
 

@@ -1,5 +1,6 @@
 """Choosing, and where necessary building, the interpreter that a model's workers run in."""
 
+import asyncio
 import importlib.metadata
 import json
 import logging
@@ -34,7 +35,7 @@ async def interpreter_for(backend: Backend, source: ModelSource, override: Envir
         return interpreter
     if obstacle := backend.obstacle():
         raise LoadError(obstacle, ["backend"])
-    needs = backend.requirements_for(source)
+    needs = await asyncio.to_thread(backend.requirements_for, source)
     if version := override.python_version:
         narrowed = f"{needs.python},=={version}.*".lstrip(",")
         if not minors_in(narrowed):

@@ -12,6 +12,7 @@ from tensorgate import locations
 from tensorgate.cache.entries import ensure, entry_for
 from tensorgate.errors import Key, LoadError
 from tensorgate.fields import HUB_PREFIX, split_attribute
+from tensorgate.runtime.loading import hub_download
 from tensorgate.runtime.processes.commands import last_line, run_child
 
 _HUB_SETTINGS = ("HF_ENDPOINT", "HF_HOME", "HF_HUB_CACHE")
@@ -25,11 +26,23 @@ async def localize(data: Any, key: Key = ()) -> Any:
         return [await localize(value, (*key, index)) for index, value in enumerate(data)]
     if not (isinstance(data, str) and data.startswith(HUB_PREFIX)):
         return data
-    location, attribute = split_attribute(data)
+    return await _fetch(data, key)
+
+
+async def localize_model(location: str, backend: str | None) -> str:
+    """Downloads a model's `path`. Of a folder, it takes only the files that a backend asks for."""
+    if not location.startswith(HUB_PREFIX):
+        return location
+    is_file = Path(*location.removeprefix(HUB_PREFIX).split("/")[2:]).suffix
+    return await _fetch(location, ("path",), *(() if is_file else [backend or ""]))
+
+
+async def _fetch(text: str, key: Key, *backend: str) -> str:
+    location, attribute = split_attribute(text)
     # The hub's own cache cannot tell whether it holds all of a folder without asking the hub. This link can.
-    identity = repr([location, *map(os.environ.get, _HUB_SETTINGS)])
+    identity = repr([location, *backend, *map(os.environ.get, _HUB_SETTINGS)])
     folder = entry_for("hub", location.removeprefix(HUB_PREFIX), identity)
-    await ensure(folder, partial(_download, location, key), proof=_LINK)
+    await ensure(folder, partial(_download, [location, *backend], key), proof=_LINK)
     path = os.readlink(folder / _LINK)
     return f"{path}:{attribute}" if attribute else path
 
@@ -41,8 +54,8 @@ async def fetch_beside(location: str, names: Sequence[str]) -> None:
             await localize(f"{location.rpartition('/')[0]}/{name}", ("path",))
 
 
-async def _download(location: str, key: Key, folder: Path) -> None:
-    done = await run_child(sys.executable, "-m", locations.__name__, location, stdout=PIPE)
+async def _download(arguments: list[str], key: Key, folder: Path) -> None:
+    done = await run_child(sys.executable, "-m", hub_download.__name__, *arguments, stdout=PIPE)
     if done.returncode:
-        raise LoadError(f"cannot download {location}: {last_line(done.stdout)}", key)
+        raise LoadError(f"cannot download {arguments[0]}: {last_line(done.stdout)}", key)
     (folder / _LINK).symlink_to(os.path.abspath(last_line(done.stdout)))

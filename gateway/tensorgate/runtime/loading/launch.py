@@ -37,7 +37,7 @@ async def plan_launch(
             **thread_environ(max(threads, 1)),
         },
         await interpreter_for(backend, source, config.environment),
-        [backend.runner],
+        [backend.runner, *backend.builds_on],
         logging.INFO if backend.runs_plain_code else logging.DEBUG,
         partial(advise, backend, source, config.environment),
     )

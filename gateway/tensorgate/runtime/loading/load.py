@@ -1,6 +1,7 @@
 """The phases that bring a model from its config entry to serving."""
 
 import asyncio
+import json
 import logging
 import time
 from collections.abc import Mapping
@@ -35,7 +36,7 @@ from tensorgate.runtime.loading.model_files import identity_of, named_paths
 from tensorgate.runtime.loading.pinning import pin_source, pin_steps
 from tensorgate.runtime.loading.sample_runs import SampleRunner
 from tensorgate.runtime.loading.snapshot import Snapshot
-from tensorgate.runtime.loading.sources import find_source
+from tensorgate.runtime.loading.sources import find_source, refuse_unnamed_code
 from tensorgate.runtime.processes.codec_pool import CodecPool, InterfaceRef
 from tensorgate.runtime.processes.machine import usable_cores
 from tensorgate.runtime.processes.model_pool import ModelPool
@@ -72,6 +73,8 @@ class LoadedModel:
     """The version that its workers run on."""
     decoding: Decoding
     snapshot: Snapshot
+    inferred: Mapping[str, Any]
+    """The `inputs` and `outputs` that its own files gave, as a config would have them."""
 
 
 async def load_model(
@@ -96,6 +99,9 @@ class _Load:
     cleanup: AsyncExitStack
     snapshot: Snapshot
     started: int = field(default_factory=time.time_ns)
+    written_paths: dict[str, str] = field(default_factory=dict)
+    """The hub's location of each folder or file that was downloaded."""
+    inferred: dict[str, Any] = field(default_factory=dict)
     backend: Backend = field(init=False)
     source: ModelSource = field(init=False)
     pool: ModelPool = field(init=False)
@@ -116,15 +122,27 @@ class _Load:
         for note in (notes := [*report.notes, *interface.spec.notes]):
             log.info("[%s] %s", self.name, note)
         return LoadedModel(
-            dispatcher, self.backend.name, choice.engine, notes, python, decoding, self.snapshot
+            dispatcher,
+            self.backend.name,
+            choice.engine,
+            notes,
+            python,
+            decoding,
+            self.snapshot,
+            self.inferred,
         )
 
     async def _pin_files(self) -> dict[str, Any]:
         """Downloads and copies the model's files, and returns its config entry with the copies' paths."""
         named, location = named_paths(self.config), self.config.path
-        entry: dict[str, Any] = await hub.localize(self.config.model_dump(mode="json", exclude_unset=True))
+        path = await hub.localize_model(location, self.config.backend)
+        written = self.config.model_dump(mode="json", exclude_unset=True)
+        entry: dict[str, Any] = await hub.localize(written | {"path": path})
         self.config = ModelConfig.model_validate(entry)
         self.backend, source = await find_source(self.config, self.services.registry)
+        if path != location:
+            self.written_paths[path] = location
+            refuse_unnamed_code(location, Path(path), self.backend, source)
         if source.path.is_file():
             await hub.fetch_beside(location, await asyncio.to_thread(self.backend.companions, source.path))
         self.source = await asyncio.to_thread(pin_source, self.snapshot, self.backend, source, named)
@@ -179,6 +197,10 @@ class _Load:
                 raise LoadError(f"no step {name} comes with this model", ["step_options", name])
             for step in own:
                 step[name] = self.services.registry.steps[name].expand(step[name]) | options
+        written = json.dumps(entry, ensure_ascii=False).replace(str(self.snapshot.root), "")
+        for local, location in self.written_paths.items():
+            written = written.replace(local, location)
+        self.inferred = json.loads(written)
         path = self.source.path
         context = {"base": path if path.is_dir() else path.parent, "steps": self.services.registry.steps}
         try:

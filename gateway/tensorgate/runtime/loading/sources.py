@@ -20,6 +20,8 @@ from tensorgate.runtime.loading.model_files import digest_of, identity_of
 from tensorgate.runtime.processes.machine import gpu_count
 from tensorgate.tensors.spec import BATCH
 
+_ABOVE_A_SCRIPT = 5
+
 
 async def find_source(config: ModelConfig, registry: Registry) -> tuple[Backend, ModelSource]:
     scheme, _, name = config.path.rpartition("://")
@@ -46,6 +48,14 @@ async def find_source(config: ModelConfig, registry: Registry) -> tuple[Backend,
     if max(config.gpus) >= (count := await asyncio.to_thread(gpu_count)):
         raise LoadError(f"there is no gpu:{max(config.gpus)}; nvidia-smi finds {count} here", ["device"])
     return backend, replace(source, gpu=config.gpus[0])
+
+
+def refuse_unnamed_code(location: str, downloaded: Path, backend: Backend, source: ModelSource) -> None:
+    """Refuses a script or a pickle that was only found in a repository. Naming it says that it is trusted."""
+    if downloaded.is_dir() and backend.runs_code(source):
+        file = "FILE" if source.path.is_dir() else source.path.relative_to(downloaded)
+        remedy = f"if you trust it, give {location.rstrip('/')}/{file} as the path"
+        raise LoadError(f"loading this model would run the repository's code; {remedy}", ["path"])
 
 
 async def _existing(location: str, key: str) -> Path:
@@ -84,19 +94,23 @@ def _unpack(archive: Path, folder: Path) -> None:
 
 def _model_within(path: Path, registry: Registry) -> Path:
     """Finds the model in a folder, since downloads often wrap it in one or two, beside other things."""
-    for pattern in ("", "*", "*/*", "*/*/*") if path.is_dir() else ():
-        folders = (
-            [c for c in visible_files(path, pattern) if c.is_dir() and "__MACOSX" not in c.parts]
-            if pattern
-            else [path]
-        )
-        found = [folder for folder in folders if any(b.recognize(folder) for b in registry.backends.values())]
-        if len(found) > 1:
-            names = ", ".join(str(folder.relative_to(path)) for folder in found[:8])
-            raise LoadError(f"{path} holds several models ({names}); give one's folder as the path", ["path"])
-        if found:
-            return found[0]
     scripts = [path / "model.py"] if (path / "model.py").is_file() else visible_files(path, "*.py")
+    # What is surely a model comes first, however deep it lies. A loose pickle or checkpoint may be data.
+    for least in (_ABOVE_A_SCRIPT,) if len(scripts) == 1 else (_ABOVE_A_SCRIPT, 1):
+        for pattern in ("", "*", "*/*", "*/*/*") if path.is_dir() else ():
+            folders = [c for c in visible_files(path, pattern) if c.is_dir()] if pattern else [path]
+            found = [
+                folder
+                for folder in folders
+                if "__MACOSX" not in folder.relative_to(path).parts
+                and any(backend.recognize(folder) >= least for backend in registry.backends.values())
+            ]
+            if len(found) > 1:
+                names = ", ".join(str(folder.relative_to(path)) for folder in found[:8])
+                remedy = "give one's folder as the path"
+                raise LoadError(f"{path} holds several models ({names}); {remedy}", ["path"])
+            if found:
+                return found[0]
     return scripts[0] if len(scripts) == 1 else path
 
 

@@ -114,6 +114,10 @@ def _input(name: str, takers: list[InputDescription]) -> TensorSpec:
         dtypes = {taker.tensor.dtype for taker in takers}
         widest = "int64" if all("int" in dtype for dtype in dtypes) else "float64"
         spec = replace(_passed_on(name, takers[0].tensor), dtype=dtypes.pop() if len(dtypes) == 1 else widest)
+        if len(orders := {taker.tensor.columns for taker in takers} - {None}) > 1:
+            raise LoadError(f"the stages that take '{name}' have different columns", ("inputs",))
+        takes_missing = all(taker.tensor.takes_missing for taker in takers)
+        spec = replace(spec, columns=next(iter(orders), None), takes_missing=takes_missing)
     for taker in takers:
         _check(name, spec, taker, ("inputs",))
     return spec

@@ -13,6 +13,7 @@ from typing import Any
 from tensorgate.config.schema import RouteConfig
 from tensorgate.errors import GatewayError, LoadError, ModelFailed, Unavailable
 from tensorgate.interface.description import Contract
+from tensorgate.interface.interface import TOKEN_COUNT
 from tensorgate.interface.reader import Reader
 from tensorgate.runtime.requests import Endpoint, ReplyTo, ReplyToWrapper, Target
 from tensorgate.runtime.routing.shadow import Shadow
@@ -130,9 +131,15 @@ class _FallingBack(ReplyToWrapper):
 
 def _look(contract: Contract) -> dict[str, str]:
     """Returns what a client can tell about a target once normalization has evened out dtypes and layouts."""
-    look = {f"output '{name}'": _tensor_look(spec, False) for name, spec in contract.outputs.items()}
+    look = {
+        f"output '{name}'": _tensor_look(spec, False)
+        for name, spec in contract.outputs.items()
+        if name != TOKEN_COUNT or not spec.optional
+    }
     for name, entry in contract.inputs.items():
         look[f"input '{name}'"] = _tensor_look(entry.tensor, True) if entry.kind == "tensor" else entry.kind
+        if entry.kind == "tensor" and entry.tensor.columns:  # a bare array is read in this order
+            look[f"input '{name}'"] += f" of {', '.join(entry.tensor.columns)}"
     return look
 
 

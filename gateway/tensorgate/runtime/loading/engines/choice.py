@@ -222,9 +222,8 @@ class Chooser:
                 failed[converter.format] = f"{_NOT_INSTALLED}: {error}"
                 raise LoadError(failed[converter.format]) from None
             environ = {**self.backend.environ, **self.environ}
-            launch = Launch(
-                self.name, f"{_CONVERTED}:ConverterHost", environ, python, [converter.function], logging.DEBUG
-            )
+            modules = [converter.function, *self.backend.builds_on]
+            launch = Launch(self.name, f"{_CONVERTED}:ConverterHost", environ, python, modules, logging.DEBUG)
             worker = await Worker.spawn(launch)
             try:
                 await worker.ask(
@@ -238,7 +237,7 @@ class Chooser:
             raise LoadError(failed[converter.format])
 
     async def _converters_python(self, converter: Converter) -> str:
-        needs = self.backend.requirements_for(self.source)
+        needs = await asyncio.to_thread(self.backend.requirements_for, self.source)
         needs = replace(needs, python=",".join(filter(None, [needs.python, converter.python])))
         extra = (*converter.packages, *self.config.environment.requirements)
         return await interpreter_with(f"{self.backend.name}-to-{converter.format}", needs, extra)

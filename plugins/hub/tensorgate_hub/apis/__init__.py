@@ -1,0 +1,1 @@
+"""The URLs that clients of OpenAI, Cohere and Jina call."""

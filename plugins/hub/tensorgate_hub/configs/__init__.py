@@ -1,0 +1,1 @@
+"""Reading a repository's settings as the `inputs` and `outputs` of a config entry."""

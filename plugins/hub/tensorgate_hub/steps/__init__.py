@@ -1,0 +1,1 @@
+"""The steps of the hub's tasks. They serve a model of any backend."""

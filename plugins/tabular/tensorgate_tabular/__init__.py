@@ -1,0 +1,1 @@
+"""The backends for scikit-learn, XGBoost and LightGBM."""
