@@ -99,7 +99,8 @@ def test_each_file_asks_for_the_releases_that_saved_it(saved, python):
         assert by_booster.get(name[:3], f"scikit-learn=={sklearn}") in packages, name
 
 
-@pytest.mark.parametrize("release", [pytest.param("1.2.2", marks=pytest.mark.soak), "1.5.2"])
+@pytest.mark.parametrize("release", ["1.2.2", "1.5.2"])
+@pytest.mark.soak
 def test_an_old_file_runs_on_its_own_release(serve, python_with, tmp_path, release):
     old = python_with("old-sklearn", f"scikit-learn=={release}", "pandas", *["numpy<2"] * (release < "1.4"))
     script = (

@@ -40,7 +40,7 @@ def blobs(value):
     return Blob(tensors.to_flow(value)) if isinstance(value, np.ndarray) else value
 
 
-def case(name, expected, *arguments, **options):
+def case(name, expected, /, *arguments, **options):
     try:
         result = OPERATORS[name](*map(blobs, arguments), **options)
         found = np.array(

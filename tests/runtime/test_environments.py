@@ -200,7 +200,13 @@ def scores(serve_for_module, demo, photo):
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"replicas": 1}, {"replicas": 2}, {"environment": {"python": "3.11"}}]
+    "settings",
+    [
+        {},
+        {"replicas": 1},
+        {"replicas": 2},
+        pytest.param({"environment": {"python": "3.11"}}, marks=pytest.mark.soak),
+    ],
 )
 def test_paddles_own_workers_read_photos_and_large_tensors(serve, demo, photo, scores, settings):
     gateway = serve({"models": {"m": {"path": demo / "resnet-paddle", "inputs": PICTURE, **settings}}})

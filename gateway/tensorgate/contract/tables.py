@@ -6,7 +6,7 @@ import csv
 import io
 import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -58,13 +58,22 @@ def read_rows(data: bytes, spec: TensorSpec, notes: list[Note]) -> Any:
     return np.ravel(table.rows) if len(spec.shape) == 1 and 1 in np.shape(table.rows) else table.rows
 
 
+def fold_title(title: str) -> str:
+    """Drops what differs between two spellings of a column. LightGBM writes a name's spaces as `_`."""
+    return title.lower().replace(" ", "_")
+
+
 def find_columns(names: Sequence[str], header: list[str]) -> list[int]:
-    titles = [title.lower() for title in header]
-    exact, folded = Counter(header), Counter(titles)
-    places = {title: at for at, title in enumerate(header)}
-    for name in (name for name in names if exact[name] != 1 and folded[name.lower()] != 1):
+    """Returns the place of each name. Only names that are alike must be spelt exactly."""
+    exact, alike = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
+    for at, title in enumerate(header):
+        exact[title].append(at)
+        alike[fold_title(title)].append(at)
+    twins = Counter(map(fold_title, names))
+    found = [exact[name] if twins[fold_title(name)] > 1 else alike[fold_title(name)] for name in names]
+    for name in (name for name, places in zip(names, found, strict=True) if len(places) != 1):
         raise BadValue(f"the header must have the column '{name}' once")
-    return [places[name] if exact[name] else titles.index(name.lower()) for name in names]
+    return [place for (place,) in found]
 
 
 def _pick_named(columns: Sequence[str], header: list[str]) -> tuple[list[int], list[int]]:

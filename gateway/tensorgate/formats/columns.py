@@ -12,7 +12,7 @@ import numpy as np
 
 from tensorgate.contract import npy
 from tensorgate.contract.request import Value
-from tensorgate.contract.tables import find_columns, read_tables
+from tensorgate.contract.tables import find_columns, fold_title, read_tables
 from tensorgate.errors import BadRequest, BadValue, MissingInput, UnknownInput, quote, suggest
 from tensorgate.interface.inputs import TensorInput
 from tensorgate.interface.interface import Interface
@@ -103,14 +103,14 @@ def _cell(record: dict[str, Any], key: str, spec: TensorSpec) -> Any:
 
 
 def _places(header: list[str], interface: Interface) -> dict[str, list[int]]:
-    titles, places = [title.lower() for title in header], {}
-    twins = {name for name, count in Counter(map(str.lower, interface.inputs)).items() if count > 1}
+    titles, places = list(map(fold_title, header)), {}
+    twins = {name for name, count in Counter(map(fold_title, interface.inputs)).items() if count > 1}
     for name, entry in interface.inputs.items():
         exact = [at for at, title in enumerate(header) if title == name]
         if (
             own := exact
-            if name.lower() in twins
-            else [at for at, t in enumerate(titles) if t == name.lower()]
+            if fold_title(name) in twins
+            else [at for at, t in enumerate(titles) if t == fold_title(name)]
         ):
             places[name] = own
         elif isinstance(entry, TensorInput) and (columns := entry.sent.columns):

@@ -11,7 +11,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from tokenizers import Tokenizer, models
+from tokenizers import Tokenizer, decoders, models
 
 from tensorgate.interface.tokens import Tokens
 
@@ -29,7 +29,7 @@ class Offsets:
         tokenizer = tokens.tokenizer
         self._tokens = tokens
         self._is_word_piece = isinstance(tokenizer.model, models.WordPiece)
-        self._is_byte_level = "ByteLevel" in repr(tokenizer.piece_normalizer)
+        self._is_byte_level = isinstance(tokenizer.decoder, decoders.ByteLevel)
         # The only way to run a normalizer is in a tokenizer. This one's ids are the bytes that it gets.
         to_bytes = Tokenizer(models.BPE({f"<0x{n:02X}>": n for n in range(256)}, [], byte_fallback=True))
         to_bytes.normalizer = tokenizer.normalizer

@@ -9,7 +9,7 @@ from tensorgate.runner import LoadError, visible_files
 
 _ESTIMATORS = (".joblib", ".pkl", ".pickle", ".skops", ".sav")
 _COMPRESSED = (".gz", ".z", ".bz2", ".xz")
-_XGBOOST = re.compile(rb'(\xef\xbb\xbf)?\s*\{(\s*"|L\0{7}\7|[iU]\7)learner')
+_XGBOOST = re.compile(rb'(\xef\xbb\xbf)?\s*\{(\s*"|L\x00{7}\x07|[iU]\x07)learner')
 _LIGHTGBM = re.compile(rb"(\xef\xbb\xbf)?tree\r?\nversion=v")
 
 

@@ -26,7 +26,9 @@ _SKLEARN = re.compile(
     rb"_sklearn_version.{1,200}?(\d+\.\d+(?:\.\d+|rc\d+|\.dev\d+)?(?:\.post\d+)?)[^\d.]", re.S
 )
 # In JSON, and in UBJSON with each number as one byte.
-_XGBOOST = re.compile(rb'"version": ?\[\s*(\d+),\s*(\d+),\s*(\d+)\s*]|version\[#L\0{7}\3i(.)i(.)i(.)', re.S)
+_XGBOOST = re.compile(
+    rb'"version": ?\[\s*(\d+),\s*(\d+),\s*(\d+)\s*]|version\[#L\x00{7}\x03i(.)i(.)i(.)', re.S
+)
 _LIGHTGBM = re.compile(rb"tree\r?\nversion=v(\d)")
 # The modules that pipelines often name, with their packages.
 _OTHERS = {

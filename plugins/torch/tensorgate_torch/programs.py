@@ -68,7 +68,7 @@ def load_scripted(file: Path, device: str, source: ModelSource) -> Network:
     module = torch.jit.load(file, map_location=device).eval()
     _refuse_traced_training(module)
     names = [argument.name for argument in module.forward.schema.arguments[1:]]
-    traced = module._c._retrieve_traced_inputs().get("forward", ())
+    traced = dict(module._c._retrieve_traced_inputs().items()).get("forward", ())
     if (
         traced
         and all(isinstance(t, torch.Tensor) for t in traced)
