@@ -87,7 +87,7 @@ def test_torchscript_gets_a_release_that_loads_it(serve, tmp_path):
     needs = TorchBackend().requirements_for(ModelSource(tmp_path / "any.pt"))
     subprocess.run([asyncio.run(build("torch", needs, decodes=True)), SCRIPT, tmp_path], check=True)
     models = {
-        "traced": tmp_path / "traced.pt",
+        "traced": {"path": tmp_path / "traced.pt", "inputs": PICTURES},
         "scripted": {"path": tmp_path / "scripted.pt", "inputs": PICTURES},
     }
     assert_answers(serve({"models": models}), tmp_path, *models)

@@ -1,6 +1,7 @@
 """Each token's place in its text, against the tokenizers library."""
 
 import random
+import unicodedata
 
 import pytest
 
@@ -20,8 +21,8 @@ NAMES = (
 
 
 def bare(span):
-    """The library leaves out a combining accent that its normalizer joins or drops. We keep it."""
-    return span.strip().replace("\u0308", "")
+    """Where a normalizer joins a letter and a mark, the library's span may or may not have the mark."""
+    return "".join(each for each in span.strip() if not unicodedata.category(each).startswith("M"))
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -33,7 +34,8 @@ def test_each_token_covers_the_characters_that_the_library_says(name, python_wit
     wrong = []
     for text, (ids, spans) in zip(texts, expected, strict=True):
         for token, ours, (start, end) in zip(ids, offsets.of(text, ids), spans, strict=True):
-            is_space = not offsets._tokens.spelling(token).strip("▁Ġ")
-            if not is_space and bare(text[slice(*ours)]) != bare(text[start:end]):
+            if bare(offsets._tokens.spelling(token).strip("▁Ġ")) and bare(text[slice(*ours)]) != bare(
+                text[start:end]
+            ):
                 wrong.append((text, offsets._tokens.spelling(token), text[slice(*ours)], text[start:end]))
     assert wrong == []

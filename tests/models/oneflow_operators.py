@@ -35,7 +35,7 @@ def variable(name, *shape):
 
 
 def blobs(value):
-    if isinstance(value, list) and isinstance(value[0], np.ndarray):
+    if isinstance(value, list) and value and isinstance(value[0], np.ndarray):
         return list(map(blobs, value))
     return Blob(tensors.to_flow(value)) if isinstance(value, np.ndarray) else value
 

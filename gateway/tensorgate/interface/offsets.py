@@ -10,6 +10,7 @@ import string
 import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import pairwise
 
 from tokenizers import Tokenizer, decoders, models
 
@@ -42,7 +43,7 @@ class Offsets:
         pieces = list(map(self._spelled, ids))
         letters, spans, gaps = bytearray(), list[tuple[int, int]](), set[int]()
         needed = sum(_LONGEST_UNKNOWN if piece is None else len(piece) for piece in pieces)
-        for start, end in _clusters(text):
+        for start, end in self._units(text):
             if len(letters) > needed:  # the rest was cut off
                 break
             normalized = self._normalized(text[start:end])
@@ -67,6 +68,15 @@ class Offsets:
             start, at = min(start, len(letters)), min(at, len(letters))
             found.append((spans[start][0], spans[at - 1][1] if at > start else spans[start][0]))
         return found
+
+    def _units(self, text: str) -> Iterator[tuple[int, int]]:
+        """Yields each character, with those after it that the normalizer joins to it."""
+        for start, end in _clusters(text):
+            cluster = text[start:end]
+            if len(cluster) == 1 or b"".join(map(self._normalized, cluster)) != self._normalized(cluster):
+                yield start, end
+            else:
+                yield from pairwise(range(start, end + 1))
 
     def _normalize(self, characters: str) -> bytes:
         return bytes(self._to_bytes.encode(characters, add_special_tokens=False).ids)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
 
-from tensorgate.runner import LoadError
+from tensorgate.runner import BATCH, LoadError, TensorSpec
 from tensorgate_tabular.table import Column
 
 # Where an estimator keeps another that gets the same columns.
@@ -24,6 +24,7 @@ def study(estimator: Any, columns: list[Column]) -> bool:
         _study_parts(estimator, columns)
     elif hasattr(estimator, "build_analyzer"):
         columns[0].is_text = columns[0].is_document = True
+        columns[0].categories = list(islice(getattr(estimator, "vocabulary_", ()), 100))
     elif len(getattr(estimator, "categories_", ())) == len(columns):
         for column, values in zip(columns, estimator.categories_, strict=True):
             column.with_categories(values)
@@ -62,10 +63,12 @@ def _study_parts(transformer: Any, columns: list[Column]) -> None:
         column.is_used = place in used
 
 
-def is_for_texts(estimator: Any) -> bool:
-    """Whether it takes a list of texts, and no table."""
+def text_input(estimator: Any) -> TensorSpec | None:
+    """Returns the input of an estimator that takes a list of texts, and no table."""
+    if hasattr(estimator, "n_features_in_"):
+        return None
     study(estimator, [column := Column("text")])
-    return column.is_document
+    return TensorSpec("text", "bytes", (BATCH,), choices=column.choices) if column.is_document else None
 
 
 def study_xgboost(booster: Any, columns: list[Column]) -> None:

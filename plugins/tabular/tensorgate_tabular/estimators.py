@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from tensorgate.runner import BATCH, LoadError, ModelSource, Tensors, TensorSpec
+from tensorgate.runner import LoadError, ModelSource, Tensors
 from tensorgate_tabular.base import TableRunner
 from tensorgate_tabular.boosters import LightgbmRunner, XgboostRunner
-from tensorgate_tabular.columns import is_for_texts, study
+from tensorgate_tabular.columns import study, text_input
 from tensorgate_tabular.files import model_file
 from tensorgate_tabular.table import Column, Table, texts
 
@@ -47,14 +47,14 @@ class EstimatorRunner(TableRunner):
         _use_threads(model, source.threads)
         classes = getattr(model, "classes_", None)
         self._methods = _methods(model, classes)
-        self._takes_texts = not hasattr(model, "n_features_in_") and is_for_texts(model)
-        if not self._takes_texts:
+        self._text = text_input(model)
+        if self._text is None:
             self.table = _table(model, source)
-        inputs = (TensorSpec("text", "bytes", (BATCH,)),) if self._takes_texts else self.table.specs()
+        inputs = (self._text,) if self._text else self.table.specs()
         self.describe(source, inputs, classes.tolist() if isinstance(classes, np.ndarray) else ())
 
     def rows(self, inputs: Tensors) -> Any:
-        return texts("text", inputs["text"]) if self._takes_texts else self.table.read(inputs)
+        return texts("text", inputs["text"]) if self._text else self.table.read(inputs)
 
     def answer(self, rows: Any) -> dict[str, Any]:
         # Each gets a copy, since a step with copy=False writes into its rows.

@@ -12,7 +12,7 @@ import numpy as np
 from tensorgate.runner import BATCH, Array, BadValue, Tensors, TensorSpec, suggest
 
 FEATURES = "features"
-_MOST_CHOICES = 8
+_MOST_CHOICES = 32
 
 
 @dataclass
@@ -21,7 +21,7 @@ class Column:
     is_used: bool = True
     is_text: bool = False
     categories: Sequence[Any] = ()
-    """The values that it was trained on, where it has few."""
+    """The values that it was trained on, or some of a text's words."""
     is_category: bool = False
     """It was a pandas category, and the library wants one again."""
     is_document: bool = False

@@ -68,16 +68,6 @@ def load_scripted(file: Path, device: str, source: ModelSource) -> Network:
     module = torch.jit.load(file, map_location=device).eval()
     _refuse_traced_training(module)
     names = [argument.name for argument in module.forward.schema.arguments[1:]]
-    traced = dict(module._c._retrieve_traced_inputs().items()).get("forward", ())
-    if (
-        traced
-        and all(isinstance(t, torch.Tensor) for t in traced)
-        and not any(d.shape for d in source.inputs)
-    ):
-        inputs = tuple(
-            map(_spec, (name.partition(".")[0] for name in names), traced)
-        )  # true only at this size
-        return Network(module, inputs, lambda given: module(*(given[spec.name] for spec in inputs)))
     inputs = source.input_specs()
     if len(inputs) > 1 and (unknown := {spec.name for spec in inputs} - {*names}):
         raise LoadError(f"forward has no '{min(unknown)}'; it takes {', '.join(names)}", ["inputs"])

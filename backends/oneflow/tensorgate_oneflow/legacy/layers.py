@@ -10,7 +10,7 @@ import oneflow as flow
 from oneflow.nn import functional
 
 from tensorgate_oneflow.legacy import nn_ops
-from tensorgate_oneflow.legacy.blob import OPERATORS, Blob, export, lift
+from tensorgate_oneflow.legacy.blob import OPERATORS, Blob, export
 from tensorgate_oneflow.legacy.math_ops import matmul
 from tensorgate_oneflow.legacy.nn_ops import Sizes
 from tensorgate_oneflow.legacy.variables import get_variable, namespace
@@ -113,7 +113,7 @@ def batch_normalization(
 @export("layers.batch_normalization_add_relu", on_blobs=True)
 def batch_normalization_add_relu(inputs: Blob, addend: Any = None, *rest: Any, **options: Any) -> Any:
     result = batch_normalization(inputs, *rest, **options)
-    return lift(flow.relu)(result if addend is None else addend + result)
+    return OPERATORS["nn.relu"](result if addend is None else addend + result)
 
 
 @export("layers.layer_norm", on_blobs=True)
