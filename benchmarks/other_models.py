@@ -78,7 +78,7 @@ def embeddings():
     for file in (folder / "onnx/model.onnx", *folder.glob("*.json")):
         file.copy_into(copy)
     options = f"v2 --model-id {copy} --served-model-name model --engine optimum --device cpu --host 127.0.0.1"
-    options += " --log-level error --no-model-warmup --batch-size 4"
+    options += " --log-level error --no-model-warmup --batch-size 4 --pooling-method mean"
     yield "Infinity", [infinity, *options.split()], {"HF_HUB_OFFLINE": "1"}, "/embeddings", bodies
 
 
@@ -91,7 +91,7 @@ def estimator(kind):
     ]
     yield "tensorgate", tensorgate(file), {}, "/models/model/predict", [{"inputs": [row]} for row in rows]
     yield "tensorgate, v2", tensorgate(file), {}, "/v2/models/model/infer", v2
-    for workers, batch in ((0, 1), (0, 32), (1, 32)):
+    for workers, batch in ((0, 1), (0, 32), (2, 32)):
         settings = {"MODEL": str(file), "WORKERS": str(workers), "BATCH": str(batch)}
         name = f"MLServer, {workers} workers, batches of {batch}"
         yield name, [python, servers.PEERS / "sklearn_server.py"], settings, "/v2/models/model/infer", v2

@@ -258,7 +258,8 @@ def first_reply(server):
             )
             if reply.status_code == 200:
                 return reply
-            if reply.status_code in (400, 422, 500) and server.name != "triton":  # its "not ready" is a 400
+            # Their "not ready" is a 400.
+            if reply.status_code in (400, 422, 500) and not server.name.startswith(("triton", "MLServer")):
                 break
         time.sleep(0.2)
     raise SystemExit(f"{server.name} gave no answer; see {FOLDER / server.name}.log")

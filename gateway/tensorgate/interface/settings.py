@@ -140,6 +140,8 @@ class TextConfig(Section):
     """Pad and cut every text to this many tokens."""
     max_length: Count | None = None
     """Where to cut when there is no `length`; 512 by default."""
+    multiple: Count = 16
+    """Without `length`, pad to a multiple of this. Requests of one length can share a batch."""
     lowercase: bool | None = None
     """By default as a tokenizer.json says, or if a vocab.txt has no capitals."""
     strip_accents: bool | None = None

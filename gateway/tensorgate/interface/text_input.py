@@ -36,8 +36,6 @@ USUAL_NAMES = {
 }
 
 _DEFAULT_MAX_LENGTH = 512
-# Requests of one padded length can share a batch, and an engine compiles fewer shapes.
-_LENGTH_STEP = 16
 
 
 class TextInput(Input):
@@ -113,7 +111,7 @@ class TextInput(Input):
 
     def _padded(self, rows: Rows, type_ids: Rows | None, cut: Sequence[bool], notes: list[Note]) -> Tensors:
         lengths = np.array(list(map(len, rows)))
-        step = _LENGTH_STEP if "mask" in self._feeds else 1
+        step = self._config.multiple if "mask" in self._feeds else 1
         length = self._length or min(-(-max(int(lengths.max()), 1) // step) * step, self._max_length)
         mask = np.arange(length) < lengths[:, np.newaxis]
         ids, segments = np.full(mask.shape, self._tokens.pad_id), np.zeros(mask.shape, np.int64)

@@ -41,7 +41,11 @@ class _Repository(Backend):
         )
 
     def suggest_config(self, source: ModelSource, signature: Signature) -> dict[str, Any]:
-        return read_repository(source.path, task_of(source), signature)
+        entry = read_repository(source.path, task_of(source), signature)
+        for taken in entry["inputs"].values():
+            if "text" in taken and source.gpu is None:  # on a CPU, padding costs more than batches gain
+                taken["text"]["multiple"] = 1
+        return entry
 
 
 class HubBackend(_Repository):

@@ -11,6 +11,7 @@ import torch
 
 from tensorgate.runner import (
     BATCH,
+    BadInput,
     LoadError,
     ModelSource,
     Signature,
@@ -38,6 +39,11 @@ class HubRunner(TorchRunner):
         model = _from_transformers(source.path, task).to(device)
 
         def forward(inputs: Mapping[str, Any]) -> Any:
+            if (mask := inputs.get("attention_mask")) is not None:
+                if mask.shape != inputs["input_ids"].shape:  # the library would use a part of a larger one
+                    raise BadInput("attention_mask and input_ids must have one shape")
+                # With no token to attend to, each kernel answers in its own way, and no engine would agree.
+                inputs = {**inputs, "attention_mask": mask + (mask.sum(1, keepdim=True) == 0)}
             result = model(**inputs, return_dict=True)
             return {name: result[name] for name in _RESULTS.get(task, ["logits"])}
 

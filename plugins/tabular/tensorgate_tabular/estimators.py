@@ -17,6 +17,12 @@ from tensorgate_tabular.files import model_file
 from tensorgate_tabular.table import Column, Table, texts
 
 _BOOSTERS = {"xgboost.core.Booster": XgboostRunner, "lightgbm.basic.Booster": LightgbmRunner}
+# These would compute the probabilities a second time, only to pick the largest.
+_PREDICT_BY_ARGMAX = (
+    "ForestClassifier.predict",
+    "BaggingClassifier.predict",
+    "CalibratedClassifierCV.predict",
+)
 _TRUSTED = (
     "sklearn.",
     "xgboost.",
@@ -33,7 +39,7 @@ class EstimatorRunner(TableRunner):
             raise LoadError("the only option is `trusted`", ["options", key])
         with warnings.catch_warnings(record=True) as raised:
             warnings.simplefilter("always")
-            model = self._model = _load(model_file(source.path, "sklearn"), source.options.get("trusted", []))
+            model = _load(model_file(source.path, "sklearn"), source.options.get("trusted", []))
         self.notes = list(
             {str(w.message).partition(". ")[0] for w in raised if "from version" in str(w.message)}
         )[:1]
@@ -46,7 +52,10 @@ class EstimatorRunner(TableRunner):
             raise LoadError(f"it holds a {type(model).__name__}, which does not predict; {remedy}", ["path"])
         _use_threads(model, source.threads)
         classes = getattr(model, "classes_", None)
-        self._methods = _methods(model, classes)
+        self._steps, last = _split(model)
+        self._methods = _methods(last, classes)
+        is_argmax = getattr(getattr(type(last), "predict", None), "__qualname__", "") in _PREDICT_BY_ARGMAX
+        self._classes = classes if is_argmax and "probabilities" in self._methods else None
         self._text = text_input(model)
         if self._text is None:
             self.table = _table(model, source)
@@ -57,8 +66,21 @@ class EstimatorRunner(TableRunner):
         return texts("text", inputs["text"]) if self._text else self.table.read(inputs)
 
     def answer(self, rows: Any) -> dict[str, Any]:
-        # Each gets a copy, since a step with copy=False writes into its rows.
-        return {name: method(rows.copy()) for name, method in self._methods.items()}
+        rows = rows.copy()  # a step with copy=False writes into them
+        for step in self._steps:
+            rows = step.transform(rows)
+        if self._classes is None:
+            return {name: method(rows) for name, method in self._methods.items()}
+        probabilities = self._methods["probabilities"](rows)
+        return {"label": self._classes[probabilities.argmax(1)], "probabilities": probabilities}
+
+
+def _split(model: Any) -> tuple[list[Any], Any]:
+    """Returns a pipeline's steps and its last estimator, so that the steps run once for both outputs."""
+    if f"{type(model).__module__}.{type(model).__name__}" != "sklearn.pipeline.Pipeline":
+        return [], model
+    *steps, last = (step for _, step in model.steps if step not in (None, "passthrough"))
+    return steps, last
 
 
 def _load(file: Path, trusted: list[str]) -> Any:
