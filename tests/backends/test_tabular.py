@@ -15,7 +15,7 @@ from tensorgate.testing import BackendConformance, Case
 
 SCRIPT = MODELS / "train_tabular.py"
 FILES = re.findall(r'(?m)^keep\(\s*"(.+?)"', SCRIPT.read_text())
-SLOWER = re.compile(r"(xgb|lgb)_.*(joblib|pkl)|hist|clusters|softmax")
+SLOWER = re.compile(r"(xgb|lgb)_.*(joblib|pkl)|hist|none|clusters|softmax")
 
 
 @pytest.fixture(scope="module")

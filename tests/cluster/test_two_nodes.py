@@ -37,6 +37,8 @@ HELD = '''
 import os, time
 from pathlib import Path
 
+pytestmark = pytest.mark.soak
+
 def predict(x, folder):
     """A row that starts with -2 aborts. One with 7 is held while `folder` has a file for this node."""
     if x[0, 0] == -2:
@@ -304,7 +306,6 @@ def test_a_client_that_leaves_takes_no_other_request_with_it(gateway, cluster, f
     assert_each_has_its_answer([staying for _, staying in pairs])
 
 
-@pytest.mark.soak
 def test_a_model_that_cannot_keep_up_gains_a_replica(gateway, cluster, files):
     with ThreadPoolExecutor(40) as pool, holding(files / "held", *cluster.nodes):
         late = gateway.post("held", [[7, 0, 0, 0]], headers={"tensorgate-deadline": "0.2s"})
@@ -313,7 +314,6 @@ def test_a_model_that_cannot_keep_up_gains_a_replica(gateway, cluster, files):
     assert_each_has_its_answer(replies)
 
 
-@pytest.mark.soak
 def test_requests_lost_with_a_node_are_rerun_if_allowed_and_service_comes_back(gateway, cluster, files):
     doomed = cluster.nodes[1]
     price, scores = gateway.only("housing", HOUSE), gateway.only("cnn", content=jpeg())
@@ -340,7 +340,6 @@ def test_requests_lost_with_a_node_are_rerun_if_allowed_and_service_comes_back(g
     assert gateway.describe("housing")["statistics"]["requests"] >= counted
 
 
-@pytest.mark.soak
 def test_a_new_ingress_does_not_take_a_revoked_key(gateway, cluster):
     cluster.head.run(BIN / "python", "-c", KILL_INGRESS, ADDRESS)
     seen = []
@@ -365,7 +364,6 @@ def test_stopping_the_command_removes_its_models_and_their_workers(gateway, clus
     wait_until(lambda: "bootstrap.py" not in cluster.head.command_lines())
 
 
-@pytest.mark.soak
 def test_a_model_that_cannot_load_fails_the_command_with_its_line(cluster, tmp_path):
     config = write_config(tmp_path, "models:\n  lost:\n    path: nowhere\n")
     result = cluster.head.run(COMMAND, "serve", config, "--ray", ADDRESS, check=False)
@@ -374,7 +372,6 @@ def test_a_model_that_cannot_load_fails_the_command_with_its_line(cluster, tmp_p
     assert f"\n{fault}\n" in result.stdout
 
 
-@pytest.mark.soak
 def test_the_rayservices_serve_config_runs(cluster, tmp_path):
     service = YAML().load(ROOT / "deploy/kubernetes/rayservice.yaml")["spec"]["serveConfigV2"]
     config = write_config(tmp_path, service.replace("/srv/service", str(ROOT / "deploy/service")))

@@ -32,6 +32,7 @@ def export(tmp_path_factory):
 def hub_environ(export, tmp_path_factory):
     """A hub of our own, whose repository `team/model` has the export on three revisions."""
     files = {f"onnx/{file.name}": file.read_bytes() for file in export.iterdir()}
+    files |= {"script/run.py": b"def predict(x): return x", "pickle/model.joblib": b"."}
 
     class Hub(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -107,6 +108,13 @@ def test_a_model_with_external_data(gateway, name):
 def test_a_private_repository_mentions_the_token(hub_environ, tmp_path):
     config = write_config(tmp_path, {"models": {"m": "hf://team/private/model.onnx"}})
     assert "set HF_TOKEN" in run("check", config, env=hub_environ).stderr
+
+
+def test_a_repositorys_script_or_pickle_is_loaded_only_by_its_name(hub_environ, tmp_path):
+    models = {name: f"hf://team/model/{name}" for name in ("script", "pickle")}
+    faults = run("check", write_config(tmp_path, {"models": models}), env=hub_environ).stderr
+    for file in ("script/run.py", "pickle/model.joblib"):
+        assert f"if you trust it, give hf://team/model/{file} as the path" in faults
 
 
 def test_an_axis_that_counts_findings_is_published_as_free(gateway):

@@ -94,6 +94,11 @@ parts = ColumnTransformer(
 )
 search = GridSearchCV(make_pipeline(parts, LogisticRegression()), {"logisticregression__C": [1, 9]}, cv=2)
 keep("mixed.joblib", search.fit(people, leaves), people)
+cities = pd.DataFrame(
+    {"city": [city if isinstance(city, str) else None for city in people.city]}, dtype=object
+)
+encoded = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression())
+keep("none.joblib", encoded.fit(cities.assign(floor=people.floor), leaves), cities.assign(floor=people.floor))
 keep("hist.joblib", HistGradientBoostingClassifier(max_iter=9).fit(categories, leaves), categories)
 
 boosted = xgboost.XGBClassifier(n_estimators=9, enable_categorical=True).fit(categories, leaves)

@@ -28,7 +28,10 @@ def libraries(pid):
     return Path(f"/proc/{pid}/maps").read_text()
 
 
-@pytest.mark.parametrize(("engine", "model"), [("onnxruntime", "pir/cnn"), ("openvino", "pdmodel/cnn")])
+@pytest.mark.parametrize(
+    ("engine", "model"),
+    [pytest.param("onnxruntime", "pir/cnn", marks=pytest.mark.soak), ("openvino", "pdmodel/cnn")],
+)
 def test_a_converted_model_keeps_its_contract_and_its_answers(serve, paddle_zoo, fresh_cache, engine, model):
     config = {"models": {"cnn": {"path": paddle_zoo / model, "engine": engine}}}
     assert "converting" in serve(config).log

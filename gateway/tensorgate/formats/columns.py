@@ -106,12 +106,8 @@ def _places(header: list[str], interface: Interface) -> dict[str, list[int]]:
     titles, places = list(map(fold_title, header)), {}
     twins = {name for name, count in Counter(map(fold_title, interface.inputs)).items() if count > 1}
     for name, entry in interface.inputs.items():
-        exact = [at for at, title in enumerate(header) if title == name]
-        if (
-            own := exact
-            if fold_title(name) in twins
-            else [at for at, t in enumerate(titles) if t == fold_title(name)]
-        ):
+        wanted, among = (name, header) if fold_title(name) in twins else (fold_title(name), titles)
+        if own := [at for at, title in enumerate(among) if title == wanted]:
             places[name] = own
         elif isinstance(entry, TensorInput) and (columns := entry.sent.columns):
             places[name] = find_columns(columns, header)

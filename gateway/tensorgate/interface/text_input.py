@@ -131,7 +131,9 @@ class TextInput(Input):
         shape = tensors[self._feeds["ids"].name].shape[:2]
         sent = tensors.get(self._feeds["mask"].name) if "mask" in self._feeds else None
         mask = np.ones(shape, bool) if sent is None else sent.reshape(sent.shape[:2]) != 0
-        places = np.add.outer(np.arange(shape[1]), [0, 1]).astype(np.int32)  # with no text, they count tokens
+        places = np.add.outer(np.arange(mask.shape[1]), [0, 1]).astype(
+            np.int32
+        )  # with no text, they count tokens
         return {
             "@mask": mask,
             "@text": objects([b""] * shape[0]),

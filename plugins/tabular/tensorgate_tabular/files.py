@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from pathlib import Path
 
@@ -14,7 +15,7 @@ _LIGHTGBM = re.compile(rb"(\xef\xbb\xbf)?tree\r?\nversion=v")
 
 
 def library_of(file: Path) -> str | None:
-    if not file.is_file():
+    if not (file.is_file() and os.access(file, os.R_OK)):
         return None
     with file.open("rb") as stream:
         start = stream.read(64)

@@ -26,8 +26,12 @@ class Column:
     """It was a pandas category, and the library wants one again."""
     is_document: bool = False
     """It is free text, so an empty one is no missing value."""
+    missing: Any = np.nan
+    """What stood for no value in training. An encoder tells None from NaN."""
 
     def with_categories(self, values: Sequence[Any]) -> None:
+        if any(value is None for value in values):
+            self.missing = None
         self.categories = [
             value for value in np.asarray(values, object).tolist() if value == value and value is not None
         ]
@@ -96,13 +100,13 @@ def _values(column: Column, array: Array) -> Any:
     if column.is_text:
         keeps_empty = column.is_document or "" in column.categories
         values = np.array(
-            [text if text or keeps_empty else np.nan for text in texts(column.name, array)], object
+            [text if text or keeps_empty else column.missing for text in texts(column.name, array)], object
         )
     if not column.is_category:
         return pd.Series(values, dtype=values.dtype)
     known = {value: code for code, value in enumerate(column.categories)}
     for value in values.tolist():
-        if value == value and value not in known:
+        if value == value and value is not None and value not in known:
             hint = suggest(str(value), list(map(str, known)))
             raise BadValue(f"'{column.name}' has no category {str(value)[:60]!r}; {hint}")
     return pd.Categorical.from_codes([known.get(value, -1) for value in values.tolist()], column.categories)
