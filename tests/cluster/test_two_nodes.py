@@ -21,7 +21,7 @@ from support.gateway import COMMAND, npy, plain, wait_until, write_config
 from support.nodes import ADDRESS, BIN, HEAD, Cluster
 from support.on_node import OnNode, client_on, needs_namespaces
 
-pytestmark = needs_namespaces
+pytestmark = [needs_namespaces, pytest.mark.soak]
 
 KEY, NARROW_KEY = "a-key-that-no-worker-sees", "only-for-housing"
 AUTHORIZED = {"authorization": f"Bearer {KEY}"}
@@ -36,8 +36,6 @@ IMPATIENT = {
 HELD = '''
 import os, time
 from pathlib import Path
-
-pytestmark = pytest.mark.soak
 
 def predict(x, folder):
     """A row that starts with -2 aborts. One with 7 is held while `folder` has a file for this node."""
