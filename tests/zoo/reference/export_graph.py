@@ -32,6 +32,7 @@ def detection():
             lambda a, b: equal(a, b).astype(a.dtype) if a.ndim == 4 else equal(a, b),
         ).start()
     settings = load_config(config)
+    settings["export_with_pir"] = True
     trainer = Trainer(settings, mode="test")
     # Untrained, a head scores everything near zero. This makes it find one class.
     for name, weight in trainer.model.named_parameters():

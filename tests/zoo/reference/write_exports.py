@@ -29,7 +29,7 @@ def detection(file, name, target):
     for key in {"TestDataset", "TestMOTDataset"} & config.keys():
         config[key] = MagicMock(**{"get_anno.return_value": None, "cut_height": 270})
     export_utils.get_categories = lambda *_: (None, dict(enumerate(["person", "image", "formula", "table"])))
-    export_utils._dump_infer_config(config, target, [None, *(stated or [3, -1, -1])[-3:]], None)
+    export_utils._dump_infer_config(config, target, [None, *(stated or [3, -1, -1])[-3:]], None, None)
 
 
 def classification(file, name, target):

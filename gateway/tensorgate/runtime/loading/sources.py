@@ -53,7 +53,8 @@ async def find_source(config: ModelConfig, registry: Registry) -> tuple[Backend,
 def refuse_unnamed_code(location: str, downloaded: Path, backend: Backend, source: ModelSource) -> None:
     """Refuses a script or a pickle that was only found in a repository. Naming it says that it is trusted."""
     if downloaded.is_dir() and backend.runs_code(source):
-        file = "FILE" if source.path.is_dir() else source.path.relative_to(downloaded)
+        files = visible_files(source.path) if source.path.is_dir() else [source.path]
+        file = next(filter(backend.recognize, files), source.path).relative_to(downloaded)
         remedy = f"if you trust it, give {location.rstrip('/')}/{file} as the path"
         raise LoadError(f"loading this model would run the repository's code; {remedy}", ["path"])
 
