@@ -101,6 +101,7 @@ def test_a_named_engine_that_does_not_match_fails_the_load(paddle_zoo, oneflow_p
     assert "paddle does not compute in bf16" in faults["precision"]
 
 
+@pytest.mark.soak
 def test_compare_passes_a_true_conversion_and_fails_another_model(paddle_zoo, fresh_cache):
     same = run("compare", paddle_zoo / "pir/cnn", paddle_zoo / "pir/cnn", "--engine", "onnxruntime")
     assert same.returncode == 0, same.stderr

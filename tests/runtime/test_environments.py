@@ -205,9 +205,10 @@ def scores(serve_for_module, demo, photo):
         {},
         {"replicas": 1},
         {"replicas": 2},
-        pytest.param({"environment": {"python": "3.11"}}, marks=pytest.mark.soak),
+        {"environment": {"python": "3.11"}},
     ],
 )
+@pytest.mark.soak
 def test_paddles_own_workers_read_photos_and_large_tensors(serve, demo, photo, scores, settings):
     gateway = serve({"models": {"m": {"path": demo / "resnet-paddle", "inputs": PICTURE, **settings}}})
     facts = gateway.describe("m")
@@ -238,6 +239,7 @@ def test_a_fixed_fleet_with_a_backlog_gets_help_from_codec_workers(serve, demo, 
         wait_until(has_read_a_photo)
 
 
+@pytest.mark.soak
 def test_a_users_step_keeps_the_gateways_packages(serve, demo, photo, scores, tmp_path):
     (tmp_path / "step.py").write_text("import starlette\ndef same(picture):\n    return picture\n")
     inputs = {

@@ -175,6 +175,7 @@ class Chaos:
 
 
 @pytest.mark.timeout(1800)
+@pytest.mark.soak
 def test_no_answer_is_wrong_or_lost_and_no_good_request_fails(serve, networks):
     config = config_for(networks)
     gateway = serve(config)
