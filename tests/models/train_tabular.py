@@ -14,7 +14,7 @@ import xgboost
 from sklearn import datasets
 from sklearn.cluster import KMeans
 from sklearn.compose import ColumnTransformer
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier, VotingClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -99,6 +99,11 @@ cities = pd.DataFrame(
 )
 encoded = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression())
 keep("none.joblib", encoded.fit(cities.assign(floor=people.floor), leaves), cities.assign(floor=people.floor))
+voters = [
+    (name, make_pipeline(ColumnTransformer([("own", SimpleImputer(), [name])]), LogisticRegression()))
+    for name in iris.data.columns[2:]
+]
+keep("voting.joblib", VotingClassifier(voters, voting="soft").fit(iris.data, species), iris.data)
 keep("hist.joblib", HistGradientBoostingClassifier(max_iter=9).fit(categories, leaves), categories)
 
 boosted = xgboost.XGBClassifier(n_estimators=9, enable_categorical=True).fit(categories, leaves)

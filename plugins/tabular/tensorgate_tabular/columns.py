@@ -37,8 +37,11 @@ def study(estimator: Any, columns: list[Column]) -> bool:
     elif hasattr(getattr(estimator, "booster_", None), "pandas_categorical"):
         study_lightgbm(estimator.booster_, columns)
     else:
-        for inner in _members(estimator):
+        members = list(_members(estimator))
+        for inner in members:
             study(inner, columns)
+        for column in columns if len(members) > 1 else ():  # what one member drops, another may use
+            column.is_used = True
     return False
 
 
