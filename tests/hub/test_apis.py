@@ -58,7 +58,7 @@ def test_the_real_clients(gateway, reference, python_with):
         np.testing.assert_allclose(found[form]["vectors"], vectors, atol=1e-5)
         assert (found[form]["tokens"], found[form]["model"]) == (sum(map(len, ids)), "embed")
     np.testing.assert_allclose(found["short"]["vectors"], vectors[:, :64], atol=1e-5)
-    np.testing.assert_allclose(found["bare ids"]["vectors"], vectors[:1], atol=1e-5)
+    np.testing.assert_allclose(found["one row of ids"]["vectors"], vectors[:1], atol=1e-5)
     assert found["models"] == gateway.http.get("/v1/models").json()["models"]
     assert found["unknown"] == ["NotFoundError", "no model 'embde'; did you mean 'embed'?"]
     assert "not from this model's tokenizer" in found["foreign"][1]
@@ -84,6 +84,8 @@ def test_a_cut_text_says_so_and_the_file_is_named(gateway):
         ("embeddings", {"model": "embed", "input": []}, "input"),
         ("embeddings", {"model": "embed", "input": ["a", 1]}, "input"),
         ("embeddings", {"model": "embed", "input": [[-1]]}, "token ids"),
+        # OpenAI's ids for "hello world", which are two other words here.
+        ("embeddings", {"model": "embed", "input": [[15339, 1917]]}, "token ids"),
         ("embeddings", {"model": "embed", "input": "a", "dimensions": 385}, "have 384"),
         ("embeddings", {"model": "embed", "input": "a", "dimension": 3}, "dimension: this key"),
         ("embeddings", {"model": "chain", "input": [101, 102]}, "no token ids"),

@@ -13,7 +13,6 @@ from tokenizers import (
     Encoding,
     Tokenizer,
     Truncation,
-    decoders,
     models,
     normalizers,
     pre_tokenizers,
@@ -27,7 +26,7 @@ from tensorgate.interface.settings import TextConfig
 _BERT_SPECIALS = 2
 _ROOMY = 64
 _FOREIGN_IDS = (
-    "these token ids are not from this model's tokenizer; send the text, "
+    "these token ids are not from this model's tokenizer, with its special tokens; send the text, "
     "as LangChain does with check_embedding_ctx_length=False"
 )
 
@@ -97,22 +96,16 @@ class Tokens:
         return whole[:start], whole[start + len(inner) :]
 
     def framed(self, ids: list[int]) -> tuple[list[int], bool]:
-        """Returns a client's ids with the special tokens and within the limit, and whether they were cut."""
-        before, after = self.frame
-        if not all(0 <= token < self.count for token in ids):
-            raise BadValue(_FOREIGN_IDS)
-        if (before or after) and ids[: len(before)] == before and ids[len(ids) - len(after) :] == after:
-            ids = ids[len(before) : len(ids) - len(after)]
-        elif not self._could_be_ours(ids):
-            raise BadValue(_FOREIGN_IDS)
-        room = self.limit - len(before) - len(after)
-        return [*before, *ids[:room], *after], len(ids) > room
+        """Returns a client's ids within the limit, and whether they were cut.
 
-    def _could_be_ours(self, ids: list[int]) -> bool:
-        """Whether their text gives these ids again. Another vocabulary's ids seldom do."""
-        special = self._compiled.get_added_tokens_decoder()
-        known = [token for token in ids if token not in special]
-        return self.pieces(self._compiled.decode(known)) == known
+        Only the special tokens around them show that they are not another vocabulary's.
+        """
+        before, after = self.frame
+        end = len(ids) - len(after)
+        is_framed = (before or after) and end >= len(before) and (ids[: len(before)], ids[end:]) == self.frame
+        if not is_framed or not all(0 <= token < self.count for token in ids):
+            raise BadValue(_FOREIGN_IDS)
+        return [*ids[: min(end, self.limit - len(after))], *after], len(ids) > self.limit
 
     def spelling(self, token: int) -> str:
         return self._compiled.id_to_token(token) or ""
@@ -164,5 +157,4 @@ def _word_pieces(path: Path, lowercase: bool | None) -> Tokenizer:
     tokenizer = Tokenizer(models.WordPiece({word: index for index, word in enumerate(words)}))
     tokenizer.normalizer = normalizers.BertNormalizer(lowercase=lowercase)
     tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
-    tokenizer.decoder = decoders.WordPiece()
     return tokenizer

@@ -24,7 +24,7 @@ found["base64"], found["float"], found["short"] = (
     embed(encoding_format="float"),
     embed(dimensions=64),
 )
-found["ids"], found["bare ids"] = embed(input=ids), embed(input=ids[0][1:-1])
+found["ids"], found["one row of ids"] = embed(input=ids), embed(input=ids[0])
 found["models"] = [model.id for model in client.models.list()]
 for name, options in {"unknown": {"model": "embde"}, "foreign": {"input": [[791, 8415, 7731, 13]]}}.items():
     try:
